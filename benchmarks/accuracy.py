@@ -22,9 +22,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import cesme
 from cesme import CESME, MDGMM, benchmark
-from cesme._core import choice, embedding, groups, tree
-from cesme._core.rows import Rows
-from cesme._core.sketch import draw_sketch
+from cesme._core.data.rows import Rows
+from cesme._core.data.sketch import draw_sketch
+from cesme._core.tree import choice, embedding, groups
+from cesme._core.tree import merging as tree
 from cesme.datasets import simulate_cesme, simulate_mdgmm
 
 DATA = Path(sys.argv[1])
@@ -84,7 +85,7 @@ def ablation() -> None:
     patches = {
         "no reweighting of genes": (embedding, "_neighbor_agreement", lambda m, *_: np.ones(m.shape[1])),
         "no removal of each cell's level": (embedding, "has_depth", lambda *_: False),
-        "no tempering": (embedding.Embedding, "tempered", property(lambda self: self.points)),
+        "no tempering": (embedding.Embedding, "shrunk", property(lambda self: self.points)),
         "no rare groups": (groups, "RARE_SHARE", 0),
         "no test of reality": (choice, "is_real", lambda *_: True),
     }

@@ -26,10 +26,11 @@ from sklearn.mixture import GaussianMixture
 from timing import header, measure, report
 
 import cesme
-from cesme._core import starts
-from cesme._core.diagonal import DiagonalEM
-from cesme._core.geometry import one_hot
-from cesme._core.rows import Rows
+from cesme._core.data.rows import Rows
+from cesme._core.fit import starting
+from cesme._core.models.diagonal.em import DiagonalEM
+from cesme._core.numeric.partitions import one_hot
+from cesme._core.starts import named
 from cesme._presets import MDGMM_PRESETS
 
 DATA = Path(sys.argv[1])
@@ -126,7 +127,7 @@ def functions() -> None:
     report(
         "`tl.seurat_leiden`, 3,000 cells", measure(partial(cesme.tl.seurat_leiden, adata)), "recipe", seconds
     )
-    for tool, preset, init in product(TOOLS, ("default", "paper"), starts.NAMES):
+    for tool, preset, init in product(TOOLS, ("default", "paper"), starting.START_NAMES):
         name = f"`tl.{tool.__name__}`, K=4, {preset}, {init}"
         try:
             report(name, measure(partial(tool, adata, 4, preset=preset, init=init)), "recipe", seconds)
@@ -217,8 +218,8 @@ def diagonal() -> None:
         fit = partial(cesme.MDGMM, 8, preset=preset, max_iter=50)
         found = {"scalable": fit().fit(adata.X).labels_}
         with (
-            mock.patch.object(starts, "EXACT_WARD_CELLS", 10_000),
-            mock.patch.object(starts.Starts, "ensemble", lambda self, k: [self._ward_consensus(k)]),
+            mock.patch.object(named, "EXACT_WARD_CELLS", 10_000),
+            mock.patch.object(starting.AllStarts, "ensemble", named.Starts.ensemble),
         ):
             found["exact"] = fit(sketch_size=10_000).fit(adata.X).labels_
         print(

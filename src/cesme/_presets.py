@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from ._core import alternation, diagonal
+from ._core.models.cesme import alternation
+from ._core.models.diagonal import em
 from ._errors import require_choice, require_count, require_non_negative
 
-Settings = TypeVar("Settings", alternation.Settings, diagonal.Settings)
+Settings = TypeVar("Settings", alternation.Settings, em.Settings)
 
 # docs/presets.md gives the reason for each value.
 CESME_PRESETS = {
@@ -21,12 +22,12 @@ CESME_PRESETS = {
     ),
 }  # fmt: skip
 MDGMM_PRESETS = {
-    "default": diagonal.Settings(
+    "default": em.Settings(
         floor=0.0, fix_tied=True, prior_cells=1.0, select_genes=True, tolerance=0.0, settled=0.0025,
         max_iter=300, full_steps=2,
     ),
-    "paper": diagonal.Settings(
-        floor=1e-6, fix_tied=False, prior_cells=0.0, select_genes=False, tolerance=1e-8, settled=-1.0,
+    "paper": em.Settings(
+        floor=1e-6, fix_tied=False, prior_cells=0.0, select_genes=False, tolerance=1e-8, settled=None,
         max_iter=1500, full_steps=None,
     ),
 }  # fmt: skip

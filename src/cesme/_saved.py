@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ._core.diagonal import Gaussians
-from ._core.knots import Knots
-from ._core.model import LinearRule, Model
-from ._core.profile import Profile
-from ._core.scale import Scale
-from ._core.transform import Scaling, Transform
+from ._core.data.knots import Knots
+from ._core.data.scale import Scale
+from ._core.fit.profile import Profile
+from ._core.models.cesme.model import CesmeModel, LinearRule
+from ._core.models.diagonal.em import Gaussians
+from ._core.models.diagonal.model import DiagonalModel
+from ._core.models.model import Model
+from ._core.models.transform import Scaling, Transform
 
 # The stored keys are the field names of the classes below. Renaming a field changes the format, and then
 # needs a new version here and a migration in `from_plain`.
@@ -57,7 +59,9 @@ class SavedModel:
         if "knots" in (transform := model["transform"]):
             model["transform"] = Transform(Knots(**transform["knots"]), transform["heights"])
             model["rule"] = LinearRule(**model["rule"])
+            fitted: Model = CesmeModel(**model)
         else:
             model["transform"], model["rule"] = Scaling(**transform), Gaussians(**model["rule"])
+            fitted = DiagonalModel(**model)
         names = (_names(plain[name]) for name in ("features", "clusters", "batches"))
-        return cls(Model(**model), Profile(**plain["profile"]), Scale(**plain["scale"]), *names)
+        return cls(fitted, Profile(**plain["profile"]), Scale(**plain["scale"]), *names)

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score as ari
 
 from cesme import benchmark
-from cesme._core.depth import is_unlogged
+from cesme._core.data.depth import is_unlogged
 
 
 def with_kmeans(adata, n_classes):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, special, stats
 
-from cesme._core.alternation import Alternation
-from cesme._core.discriminant import CenteredLatent, Penalty
-from cesme._core.marginals import RankedGenes
-from cesme._core.step import targets
+from cesme._core.models.cesme.alternation import Alternation
+from cesme._core.models.cesme.discriminant import CenteredLatent, Penalty
+from cesme._core.models.cesme.marginals import RankedGenes
+from cesme._core.models.cesme.step import targets
 from cesme._presets import CESME_PRESETS
 
 PAPER = CESME_PRESETS["paper"]
@@ -127,9 +127,9 @@ def test_discriminant_is_optimal_and_matches_proximal_gradient(seed, grouped, p)
 @pytest.mark.parametrize("seed", range(4))
 def test_e_step_is_equation_4(seed):
     X, labels, posterior = problem(seed, zeros=0)
-    step = latent_of(X, posterior)[0].run(labels)[0]
+    step = latent_of(X, posterior)[0].run(labels).step
     G = step.data.latent.values.toarray() - step.data.latent.mean
-    weights, means, _ = m_step(G, step.prior)
+    weights, means, _ = m_step(G, step.memberships)
     gammas = np.c_[np.zeros(40), step.rule.discriminants].T
     terms = np.array(
         [w * np.exp(-(G - (m + means[0]) / 2) @ g) for w, m, g in zip(weights, means, gammas, strict=True)]
@@ -140,5 +140,5 @@ def test_e_step_is_equation_4(seed):
 def test_penalty_follows_the_schedule():
     X, labels, posterior = problem(0, zeros=0)
     fit = latent_of(X, posterior, replace(PAPER, max_iter=1))[0]
-    multiplier = fit.run(labels)[0].penalty.strength / np.sqrt(np.log(X.size) / len(X)) - 0.8
+    multiplier = fit.run(labels).step.penalty.strength / np.sqrt(np.log(X.size) / len(X)) - 0.8
     assert np.isclose(multiplier, 2.0 ** np.arange(-4, 5)).any()

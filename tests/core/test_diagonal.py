@@ -10,8 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from cesme import MDGMM
-from cesme._core.ensemble import co_association, feature_partitions
-from cesme._core.geometry import ward, ward_from_gram
+from cesme._core.numeric.ward import ward, ward_from_gram
+from cesme._core.starts.ensemble import co_association, feature_partitions
 
 
 def blobs(seed, n=200, p=12, zeros=0.0):

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from cesme._core.blocks import dense, take_columns
-from cesme._core.columns import cross, gather
-from cesme._core.geometry import neighbor_graph
-from cesme._core.knots import Knots
-from cesme._core.moments import Moments
-from cesme._core.parallel import gram
-from cesme._core.rows import Rows
-from cesme._core.transform import Transform
+from cesme._core.data.blocks import dense, take_columns
+from cesme._core.data.columns import cross, gather
+from cesme._core.data.knots import Knots
+from cesme._core.data.moments import Moments
+from cesme._core.data.rows import Rows
+from cesme._core.models.transform import Transform
+from cesme._core.numeric.neighbors import neighbor_graph
+from cesme._core.runtime.parallel import gram
 
 seeds = st.integers(0, 10_000)
 containers = st.sampled_from([np.asarray, sparse.csr_array])

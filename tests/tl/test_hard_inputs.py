@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import cesme
-from cesme._core import memory
+from cesme._core.runtime import memory
 
 
 def run(tool, X, *args, **options):

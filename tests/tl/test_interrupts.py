@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cesme import _slots
+from cesme._slots import owning
 
 
 def contents(adata):
@@ -81,7 +81,7 @@ def test_an_interrupt_while_waiting_for_threads_changes_nothing(tool, make_count
 def test_an_interrupt_while_storing_leaves_one_whole_result(tool, cells):
     old, new = tool(cells, 2, copy=True), tool(cells, 3, copy=True)
     lines = [line for _, *line in lines_run(lambda: tool(old.copy(), 3))]
-    start = [code for code, _ in lines].index(_slots.write.__code__)
+    start = [code for code, _ in lines].index(owning.write.__code__)
     found = set()
     for line in lines[start:]:
         adata = old.copy()

@@ -6,7 +6,7 @@ from distributed import Client, LocalCluster
 from scipy import sparse
 
 import cesme
-from cesme._core import rows
+from cesme._core.data import rows
 
 OPTIONS = {"sketch_size": 300, "batch_key": "batch"}
 

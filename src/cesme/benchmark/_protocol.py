@@ -11,9 +11,9 @@ import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .._core.blocks import dense
-from .._core.depth import is_unlogged
-from .._slots import read_matrix
+from .._core.data.blocks import dense
+from .._core.data.depth import is_unlogged
+from .._slots.reading import read_matrix
 
 # The settings of scanpy's clustering tutorial.
 MIN_CELLS = 3

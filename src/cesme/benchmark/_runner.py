@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from .. import metrics
-from .._core.progress import DELAY
+from .._core.runtime.progress import DELAY
 from ._journal import Journal, code_digest, data_digest
 
 

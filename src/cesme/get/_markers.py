@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.profile import of_the_others, standardized_differences
-from .._slots import cluster_names, read_model
+from .._core.fit.profile import of_the_others, standardized_differences
+from .._slots.names import cluster_names
+from .._slots.owning import read_model
 
 
 def markers(adata: AnnData, key: str = "cesme") -> pd.DataFrame:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.transform import Transform
+from .._core.models.transform import Transform
 from .._errors import name_a_few
-from .._slots import read_model
+from .._slots.owning import read_model
 
 # A straight transform is drawn over this many within-cluster deviations beyond the clusters' means.
 LINE_DEVIATIONS = 2

@@ -4,7 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._errors import name_a_few
-from .._slots import require_anndata
+from .._slots.reading import require_anndata
 
 
 def read_labels(adata: AnnData, key: str) -> pd.Categorical:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from .._labels import best_matching, cross_table
 from ..metrics import score
-from ..tl._seurat_leiden import principal_components
+from ..pp._components import principal_components
 from ._canvas import Canvas, add_legend
 from ._colors import MISSING_COLOR, distinct_colors
 from ._columns import names_of, read_labels

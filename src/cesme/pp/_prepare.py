@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core import depth
-from .._core.blocks import Block, detected, stored
-from .._core.rows import Rows
+from .._core.data import depth
+from .._core.data.blocks import Block, detected, stored
+from .._core.data.rows import Rows
 from .._errors import name_a_few, refuse_empty_cells, require_count
-from .._slots import Matrix, read_matrix
+from .._slots.reading import Matrix, read_matrix
 
 COUNTS = "counts"
 NEGATIVE = (

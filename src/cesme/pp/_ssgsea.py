@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.blocks import dense
+from .._core.data.blocks import dense
 from .._errors import name_a_few, require_count
-from .._slots import read_matrix
+from .._slots.reading import read_matrix
 
 # gseapy needs dense input and returns a long table, so it is given this many samples at a time.
 BLOCK_ROWS = 500

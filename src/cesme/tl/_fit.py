@@ -9,17 +9,20 @@ import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .. import _slots, metrics
-from .._core import depth
-from .._core.fitting import Fit
-from .._core.outputs import Outputs, collect, require_room
-from .._core.parallel import serial_blas
-from .._core.rows import Rows
-from .._core.scale import Scale
+from .. import metrics
+from .._core.data import depth
+from .._core.data.rows import Rows
+from .._core.data.scale import Scale
+from .._core.fit.fitting import Fit
+from .._core.fit.outputs import Outputs, collect, require_room
+from .._core.runtime.parallel import serial_blas
 from .._errors import require_choice
 from .._estimators import CESME, MDGMM
 from .._labels import as_categorical, by_falling_size
+from .._plans import fit_rows
 from .._saved import SavedModel
+from .._slots.owning import require_writable, write
+from .._slots.reading import Input, Restriction, read_batches, read_mask
 
 E = TypeVar("E", CESME, MDGMM)
 #: What to do in place of the options of scanpy's tools that have no counterpart here.
@@ -51,7 +54,7 @@ def make_estimator(kind: type[E], options: Mapping[str, Any], **arguments: Any) 
     return kind(**arguments, **options)
 
 
-def _normalize(source: _slots.Input, keep: np.ndarray | None, options: Options) -> tuple[Rows, float]:
+def _normalize(source: Input, keep: np.ndarray | None, options: Options) -> tuple[Rows, float]:
     """Return the rows to fit, and the total that they were normalised to here, or NaN."""
     require_choice("normalize", options.normalize, ("auto", True, False))
     rows, wanted = replace(source.rows, keep=keep), options.normalize
@@ -131,21 +134,21 @@ def fit_and_write(
     adata: AnnData, estimator: CESME | MDGMM, options: Options, key: str, *, copy: bool
 ) -> AnnData | None:
     """Fit an estimator to an AnnData, which is not touched until every result is at hand."""
-    _slots.require_writable(adata, key)
+    require_writable(adata, key)
     if options.use_rep is not None and options.mask_var is not None:
         raise ValueError("mask_var selects genes, so it cannot be combined with use_rep.")
-    source = _slots.Input.read(adata, options.layer, options.use_rep)
-    mask = _slots.read_mask(adata, options.mask_var, len(source.features))
-    restriction = None if options.restrict_to is None else _slots.Restriction.read(adata, options.restrict_to)
+    source = Input.read(adata, options.layer, options.use_rep)
+    mask = read_mask(adata, options.mask_var, len(source.features))
+    restriction = None if options.restrict_to is None else Restriction.read(adata, options.restrict_to)
     keep = None if restriction is None else restriction.keep
-    batches, batch_names = _slots.read_batches(adata, options.batch_key, keep)
+    batches, batch_names = read_batches(adata, options.batch_key, keep)
     require_room(source.rows)
 
     start = sc.logging.info(f"running {type(estimator).__name__}")
     with source.naming_errors():
         rows, target = _normalize(source, keep, options)
     with source.naming_errors(keep), serial_blas():
-        fit = estimator._fit_rows(rows, mask, batches)
+        fit = fit_rows(estimator.method, estimator.get_params(), rows, mask, batches)
         outputs = collect(rows, fit, batches)
 
     labels = as_categorical(fit.labels)
@@ -170,10 +173,10 @@ def fit_and_write(
         slots["obsm"]["{}_candidates"] = _candidates(fit, source.cells, keep)
     if options.use_rep is None:
         slots["layers"] = {"{}_latent": outputs.latent}
-        slots["var"] = {"{}_selected": estimator.selected_}
+        slots["var"] = {"{}_selected": fit.selected}
         slots["varm"] = {"{}_latent_mean": outputs.latent_means}
     else:
         slots["obsm"]["{}_latent"] = outputs.latent
-    result = _slots.write(adata, key, slots, copy=copy)
+    result = write(adata, key, slots, copy=copy)
     sc.logging.info(f"    found {len(names)} clusters and added obs[{key!r}]", time=start)
     return result

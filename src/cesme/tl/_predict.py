@@ -7,15 +7,17 @@ import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .. import _slots
-from .._core.blocks import Block
-from .._core.calibration import confidence
-from .._core.model import Model
-from .._core.novelty import is_novel
-from .._core.parallel import serial_blas
-from .._core.refusals import refuse_non_finite
+from .._core.data.blocks import Block
+from .._core.data.refusals import refuse_non_finite
+from .._core.fit.novelty import is_novel
+from .._core.models.calibration import confidence
+from .._core.models.model import Model
+from .._core.runtime.parallel import serial_blas
 from .._errors import name_a_few
 from .._saved import SavedModel
+from .._slots.names import cluster_names
+from .._slots.owning import read_model, require_writable, write
+from .._slots.reading import Input, read_batches
 
 # With fewer of its genes than this, a rule is no longer the one that was fitted.
 MIN_SHARED = 0.5
@@ -100,8 +102,8 @@ def predict(
     4
     """
     key_added = f"{key}_predicted" if key_added is None else key_added
-    _slots.require_writable(query, key_added)
-    saved, params = _slots.read_model(reference, key), reference.uns[key]["params"]
+    require_writable(query, key_added)
+    saved, params = read_model(reference, key), reference.uns[key]["params"]
     if use_rep is not None and "use_rep" not in params:
         raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")
     use_rep = use_rep or params.get("use_rep")
@@ -109,9 +111,9 @@ def predict(
         layer = params["layer"]
     if batch_key is None and params.get("batch_key", "") in list(query.obs):
         batch_key = params["batch_key"]
-    source = _slots.Input.read(query, layer, use_rep)
+    source = Input.read(query, layer, use_rep)
     columns = _match_features(saved, source.features, by_name=use_rep is None)
-    codes, batch_names = _slots.read_batches(query, batch_key)
+    codes, batch_names = read_batches(query, batch_key)
     batches = pd.Index([*saved.batches, *batch_names]).unique().get_indexer(batch_names)[codes]
 
     start = sc.logging.info("predicting clusters")
@@ -126,12 +128,12 @@ def predict(
         genes = saved.profile.variable[columns[saved.profile.variable] >= 0]
         novel = is_novel(rows, genes, saved.profile, labels, batches if len(model.centers) > 1 else None)
 
-    names = _slots.cluster_names(reference, key, saved)
+    names = cluster_names(reference, key, saved)
     obs = {
         "{}": pd.Categorical(names[labels], pd.unique(names)),
         "{}_confidence": confidences,
         "{}_novel": novel,
     }
-    result = _slots.write(query, key_added, {"obs": obs}, copy=copy)
+    result = write(query, key_added, {"obs": obs}, copy=copy)
     sc.logging.info(f"    added obs[{key_added!r}], with {novel.sum()} novel cells", time=start)
     return result

@@ -6,17 +6,12 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._core.blocks import dense
-from .._core.depth import is_unlogged
 from .._errors import require_count, require_non_negative
 from .._labels import as_categorical, by_falling_size
-from .._slots import Matrix, read_matrix, require_writable, write
-from ..pp._prepare import log_normalized
+from .._slots.owning import require_writable, write
+from ..pp._components import principal_components
 
-# Seurat's defaults: the scale factor of NormalizeData, scale.max of ScaleData, prune.SNN of FindNeighbors
-# and n.start of FindClusters.
-TARGET_SUM = 10_000
-MAX_SCALED_VALUE = 10
+# Seurat's defaults: prune.SNN of FindNeighbors, and n.start of FindClusters.
 MIN_JACCARD = 1 / 15
 N_STARTS = 10
 # The unpruned overlap holds several hundred entries a cell, so it is built for this many cells at a time.
@@ -94,32 +89,6 @@ def seurat_leiden(
     return write(adata, key_added, {"obs": {"{}": labels}, "uns": {"{}": record}}, copy=copy)
 
 
-def principal_components(
-    adata: AnnData, *, n_top_genes: int, n_pcs: int, layer: str | None = None
-) -> np.ndarray:
-    """Return the leading components of the logged, scaled variable genes, without densifying large data."""
-    from sklearn.decomposition import PCA
-
-    matrix = read_matrix(adata, layer)
-    if is_unlogged(matrix):
-        matrix, _ = log_normalized(matrix, adata.obs_names, TARGET_SUM)
-    values = (
-        sparse.csr_array(matrix, dtype=np.float64) if sparse.issparse(matrix) else matrix.astype(np.float64)
-    )
-    values = values[:, _variable_genes(values, n_top_genes)]
-    means, variances = _moments(values)
-    deviations = np.sqrt(variances)
-    # Seurat caps only the upper side, which leaves zeros as they are; PCA does the centring.
-    caps = means + MAX_SCALED_VALUE * deviations
-    if isinstance(values, np.ndarray):
-        values = np.minimum(values, caps) / deviations
-    else:
-        values.data = np.minimum(values.data, caps[values.indices]) / deviations[values.indices]
-    if min(values.shape) <= n_pcs:  # ARPACK cannot give every component
-        return PCA(svd_solver="full").fit_transform(dense(values))
-    return PCA(n_pcs, svd_solver="arpack", random_state=0).fit_transform(values)
-
-
 def shared_neighbor_graph(points: np.ndarray, n_neighbors: int) -> sparse.csr_array:
     """Return the upper triangle of the pruned Jaccard overlaps between neighbourhoods."""
     from sklearn.neighbors import kneighbors_graph
@@ -134,34 +103,6 @@ def shared_neighbor_graph(points: np.ndarray, n_neighbors: int) -> sparse.csr_ar
         overlap.eliminate_zeros()
         blocks.append(sparse.triu(overlap, k=start + 1, format="csr"))
     return sparse.vstack(blocks, format="csr")
-
-
-def _moments(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """Return each gene's mean and sample variance."""
-    from sklearn.utils.sparsefuncs import mean_variance_axis
-
-    n_obs = values.shape[0]
-    if sparse.issparse(values):
-        means, variances = mean_variance_axis(values, axis=0)
-    else:
-        means, variances = values.mean(axis=0), values.var(axis=0)
-    return means, variances * n_obs / (n_obs - 1)
-
-
-def _variable_genes(values: Matrix, n_top_genes: int) -> np.ndarray:
-    """Return the positions of the genes with the highest variance-to-mean ratio once the log is undone."""
-    lowest, highest = dense(values.min(axis=0)), dense(values.max(axis=0))
-    varying = np.flatnonzero(highest > lowest)
-    if not len(varying):
-        raise ValueError("At least two cells that differ are needed, but no gene varies between these cells.")
-    if len(varying) <= n_top_genes:
-        return varying
-    if lowest.min() < 0:
-        dispersions = _moments(values)[1][varying]
-    else:
-        means, variances = _moments(np.expm1(values))
-        dispersions = variances[varying] / means[varying]
-    return np.sort(varying[np.argsort(-dispersions, kind="stable")[:n_top_genes]])
 
 
 def _leiden(upper: sparse.csr_array, resolution: float, random_state: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._core.geometry import centroids
+from ..._core.numeric.partitions import centroids
 from ._gram import as_matrix, centered_gram, check_n_clusters, squared_distances
 
 #: Restarts of K-means. It is sparcl's default, and each costs less than forming the Gram matrix.

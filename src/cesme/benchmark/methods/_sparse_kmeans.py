@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._core.geometry import centroids
+from ..._core.numeric.partitions import centroids
 from ._gram import as_matrix
 from ._kmeans import N_INIT, Centroids, gram_kmeans, hartigan
 

@@ -1,0 +1,1 @@
+"""Blocks of rows, their sums, the kind of values, the sketch and its knots."""

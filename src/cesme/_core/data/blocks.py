@@ -1,0 +1,110 @@
+"""One block of rows, dense or CSR, and what is done alike to both kinds."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from ..runtime.parallel import kernel
+
+Block: TypeAlias = np.ndarray | sparse.csr_array
+
+
+def as_csr(block: Block) -> sparse.csr_array:
+    """View a block as CSR. A dense block keeps its zeros as entries, which spares a copy."""
+    if not isinstance(block, np.ndarray):
+        return block
+    rows, columns = block.shape
+    indices = np.tile(np.arange(columns, dtype=np.int32), rows)
+    return sparse.csr_array(
+        (block.ravel(), indices, np.arange(rows + 1, dtype=np.int32) * columns), block.shape
+    )
+
+
+def with_values(block: Block, values: np.ndarray) -> Block:
+    """Return a block of the same pattern that holds other values."""
+    if isinstance(block, np.ndarray):
+        return values.reshape(block.shape)
+    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+
+
+def stored(block: Block) -> np.ndarray:
+    """Return a block's stored values as one flat array."""
+    return block.ravel() if isinstance(block, np.ndarray) else block.data
+
+
+def per_entry(block: Block, per_row: np.ndarray) -> np.ndarray:
+    """Repeat each row's value for each of its stored entries."""
+    return np.repeat(per_row, block.shape[1] if isinstance(block, np.ndarray) else np.diff(block.indptr))
+
+
+def detected(block: Block) -> Block:
+    """Return a block of the same pattern that holds 1 where a value is above zero."""
+    return with_values(block, (stored(block) > 0).astype(np.float32))
+
+
+def dense(block: Block) -> np.ndarray:
+    """Return a block as a dense array."""
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+@kernel
+def _take_entries(
+    values: np.ndarray,
+    genes: np.ndarray,
+    indptr: np.ndarray,
+    places: np.ndarray,
+    new_values: np.ndarray,
+    new_genes: np.ndarray,
+    new_indptr: np.ndarray,
+) -> None:
+    """Keep the entries whose gene has a place. Each is written and maybe overwritten, to spare a branch."""
+    count = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            place = places[np.uint32(genes[entry])]
+            new_values[count], new_genes[count] = values[entry], place
+            count += np.uint64(place >= 0)
+        new_indptr[row + 1] = count
+
+
+def take_columns(block: Block, columns: np.ndarray) -> Block:
+    """Return some distinct columns of a block, in the given order; -1 gives a column of zeros."""
+    if len(columns) == block.shape[1] and (columns == np.arange(len(columns))).all():
+        return block
+    present = np.flatnonzero(columns >= 0)
+    if isinstance(block, np.ndarray):
+        taken = block.take(columns, axis=1)
+        taken[:, columns < 0] = 0
+        return taken
+    places = np.full(block.shape[1], -1, np.int32)
+    places[columns[present]] = present
+    values, genes, rows = np.empty_like(block.data), np.empty_like(block.indices), np.zeros_like(block.indptr)
+    _take_entries(block.data, block.indices, block.indptr, places, values, genes, rows)
+    return sparse.csr_array((values[: rows[-1]], genes[: rows[-1]], rows), (block.shape[0], len(columns)))
+
+
+def _float_type(block: Any) -> type:
+    """Return float32 if it holds a block's values exactly, and otherwise float64."""
+    if block.dtype.kind not in "iu":
+        return np.float64 if block.dtype == np.float64 else np.float32
+    values = block.data if sparse.issparse(block) else np.asarray(block)
+    largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    return np.float32 if largest <= 2 ** (np.finfo(np.float32).nmant + 1) else np.float64
+
+
+def canonical(block: Any, *, tidy: bool) -> Block:
+    """Return a contiguous or duplicate-free block of floats, leaving the input as it is.
+
+    A sparse block that is known to be `tidy` is not searched for duplicates again.
+    """
+    dtype = _float_type(block)
+    if not sparse.issparse(block):
+        return np.require(np.asarray(block), dtype, ["C", "W"])
+    block = block.tocsr()
+    indices = [np.require(part, np.int32, ["C", "W"]) for part in (block.indices, block.indptr)]
+    block = sparse.csr_array((np.require(block.data, dtype, ["C", "W"]), *indices), block.shape)
+    if not (tidy or block.has_canonical_format):
+        block = block.copy()
+        block.sum_duplicates()
+    return block

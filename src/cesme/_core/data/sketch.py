@@ -1,0 +1,111 @@
+"""The in-memory sample that a fit works on, in an order derived from the values alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from ..runtime.memory import require_memory
+from ..runtime.parallel import kernel
+from .columns import centered_columns, gather
+from .rows import Rows
+from .sampling import sample_cells
+
+# The customary number of variable genes; 1,000 and 4,000 score the same or lower.
+N_VARIABLE_GENES = 2000
+# A gene's variance is compared with those of the nearest thirtieth of the genes, by mean.
+TREND_WINDOWS = 30
+# Genes within this share of the last variable gene's excess tie with it, and are kept too.
+SAME_VARIANCE = 1e-4
+# A feature with fewer ties than this counts as continuous.
+MAX_TIED = 0.1
+# Genes with dropouts were scaled if nine in ten have under this many times their median variance.
+SCALED_SPREAD = 1.2
+# Scaled genes are kept if they are detected in one cell in twenty.
+MAX_SCALED_TIES = 0.95
+
+
+@kernel
+def _describe(values: np.ndarray, indptr: np.ndarray, n_cells: int) -> np.ndarray:
+    """Return each gene's mean, variance, and share of cells tied at its lowest value."""
+    result = np.zeros((3, len(indptr) - 1))
+    for gene in range(len(indptr) - 1):
+        column = values[indptr[gene] : indptr[gene + 1]]
+        zeros = n_cells - len(column)
+        total, lowest = 0.0, np.inf
+        for value in column:
+            total += value
+            lowest = min(lowest, value)
+        mean = total / n_cells
+        squares, tied = zeros * mean * mean, 0
+        for value in column:
+            squares += (value - mean) ** 2
+            tied += value == lowest
+        tied = zeros if zeros and lowest > 0 else tied
+        result[0, gene] = mean
+        result[1, gene] = squares / n_cells
+        result[2, gene] = (tied > 1) * tied / n_cells
+    return result
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """All cells of a small matrix, or a sample of a large one that favours unusual cells."""
+
+    #: Float64, every gene in its original place, no explicit zeros.
+    values: sparse.csc_array
+    #: The position of each row among all cells.
+    cells: np.ndarray
+    #: How many cells each row stands for, scaled to a mean of 1.
+    weights: np.ndarray
+    batches: np.ndarray
+    #: The genes that may be fitted (not masked, not constant), in the order of their hashes.
+    genes: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    #: Each gene's share of cells tied at its lowest value, which is zero unless the data are scaled.
+    tied: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def centered(self, genes: np.ndarray) -> np.ndarray:
+        """Return some genes as a dense, centred float32 matrix, cells by genes."""
+        require_memory(
+            8 * len(genes) * len(self), "A start on this many genes", "Pass fewer genes with mask_var."
+        )
+        return centered_columns(self.values, genes, self.mean).T
+
+    @cached_property
+    def variable_genes(self) -> np.ndarray:
+        """The genes whose variance most exceeds the median variance of genes with a similar mean."""
+        if len(self.genes) <= N_VARIABLE_GENES:
+            return self.genes
+        variance, tied = self.variance[self.genes], self.tied[self.genes]
+        common = tied <= max(MAX_SCALED_TIES, np.sort(tied)[N_VARIABLE_GENES - 1])
+        middle, high = np.quantile(variance[common], [0.5, 0.9])
+        if np.median(tied) > MAX_TIED and high < SCALED_SPREAD * middle:
+            # Scaling leaves nothing to rank genes by, and makes the rarely detected as loud as the rest.
+            return self.genes[common]
+        by_mean = np.argsort(self.mean[self.genes], kind="stable")
+        excess = np.empty(len(variance))
+        trend = ndimage.median_filter(variance[by_mean], len(variance) // TREND_WINDOWS, mode="mirror")
+        excess[by_mean] = variance[by_mean] - trend
+        cutoff = np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE * np.median(variance)
+        return self.genes[excess >= cutoff]
+
+
+def draw_sketch(rows: Rows, mask: np.ndarray, batches: np.ndarray, size: int, seed: int) -> Sketch:
+    """Draw the sketch for a fit of the genes in `mask`."""
+    sample = sample_cells(rows, mask, size, seed)
+    values = gather(rows, sample.cells)
+    mean, variance, tied = _describe(values.data, values.indptr, len(sample.cells))
+    variance[tied == 1] = 0
+    genes = np.flatnonzero(mask & (variance > 0))
+    if not len(genes):
+        raise ValueError(
+            "At least 2 cells that differ are needed, but every gene is constant over these cells."
+        )
+    genes = genes[np.argsort(sample.gene_keys[genes], kind="stable")]
+    return Sketch(values, sample.cells, sample.weights, batches[sample.cells], genes, mean, variance, tied)

@@ -1,0 +1,1 @@
+"""A whole fit, its outputs, and the novelty of new cells."""

@@ -1,0 +1,96 @@
+"""From a starting partition to a CESME model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...data.columns import centered_columns
+from ...data.rows import Rows
+from ...data.sketch import Sketch
+from ...numeric.components import principal_axes
+from ...numeric.partitions import fills_every_cluster, one_hot
+from ...numeric.softmax import softmax
+from ..calibration import fit_temperature
+from ..engine import Convergence, Run
+from ..projection import Projected
+from ..transform import Transform
+from .alternation import Alternation, Settings
+from .discriminant import CenteredLatent
+from .marginals import RankedGenes
+from .model import CesmeModel, LinearRule
+from .step import Step, Transformed
+
+# EM steps in the discriminant space, over all cells, after a fit on a sketch.
+REFINING_STEPS = 3
+
+
+@dataclass(frozen=True)
+class CesmeEngine:
+    """CESME on some genes of a sketch."""
+
+    sketch: Sketch
+    genes: np.ndarray
+    settings: Settings
+
+    @cached_property
+    def _alternation(self) -> Alternation:
+        sketch = self.sketch
+        return Alternation(
+            sketch.values[:, self.genes], sketch.variance[self.genes], sketch.batches, self.settings
+        )
+
+    def run(self, labels: np.ndarray) -> Run[Step]:
+        """Run Algorithm 1."""
+        return self._alternation.run(labels)
+
+    def _transform(self, transformed: Transformed) -> Transform:
+        """Learn the final transform for every gene, fitted or not."""
+        n_genes = self.sketch.values.shape[1]
+        if len(self.genes) == n_genes:
+            return transformed.data.latent.transform.subset(np.argsort(self.genes))
+        deviations = np.ones(n_genes)
+        deviations[self.genes] = transformed.deviations
+        return transformed.learn(RankedGenes(self.sketch.values), deviations).transform
+
+    def single(self) -> CesmeModel:
+        """Return the model of one cluster."""
+        labels, ranked = np.zeros(len(self.sketch), dtype=int), RankedGenes(self.sketch.values)
+        latent = self._alternation.learner(one_hot(labels))(ranked, np.ones(ranked.n_genes))
+        data, genes = CenteredLatent(latent, self.sketch.batches, labels), self.sketch.variable_genes
+        axes = principal_axes(centered_columns(latent.values, genes, latent.mean))
+        rule = LinearRule(np.zeros((len(genes), 1)), np.zeros(1))
+        return CesmeModel(
+            latent.transform, genes, data.centers[:, genes], np.zeros((1, len(genes))), axes, rule
+        )
+
+    def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
+        """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
+        step, rule = run.step, run.step.rule
+        used = np.flatnonzero(rule.discriminants.any(axis=1))
+        used = used[np.argsort(self.genes[used])]
+        discriminants, points = rule.discriminants[used], step.data.project(rule.discriminants)
+        model = CesmeModel(
+            transform=self._transform(step.transformed),
+            genes=self.genes[used],
+            centers=step.data.centers[:, used],
+            means=step.mixture.means[:, used],
+            axes=discriminants @ Projected.fit(points, step.memberships).rotation,
+            rule=LinearRule(discriminants @ rule.slopes, rule.intercepts),
+            temperature=fit_temperature(rule.logits(points), step.fold_logits),
+        )
+        if rows.shape[0] > len(self.sketch):
+            model = _refitted(model, rows.stack(model.coordinates, batches))
+        return model, run.convergence
+
+
+def _refitted(model: CesmeModel, points: np.ndarray) -> CesmeModel:
+    """Run EM on all cells' coordinates, since a sketch favours unusual cells and overfits its projection."""
+    logits = points @ np.linalg.lstsq(model.axes, model.rule.coefficients)[0] + model.rule.intercepts
+    for _ in range(REFINING_STEPS):
+        projected = Projected.fit(points, softmax(logits)[0])
+        logits = projected.logits(points)
+        if not fills_every_cluster(logits.argmax(axis=1), logits.shape[1]):
+            return model
+    rule = LinearRule(model.axes @ projected.slopes, projected.intercepts)
+    return replace(model, axes=model.axes @ projected.rotation, rule=rule)

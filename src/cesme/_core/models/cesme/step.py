@@ -1,0 +1,132 @@
+"""CESME's state after an E-step: its rule, its criterion, and its distance from another state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...numeric.partitions import fills_every_cluster
+from ...numeric.softmax import softmax
+from ..calibration import Fold
+from ..projection import Projected
+from .discriminant import CenteredLatent, Mixture, Penalty, minimize
+from .marginals import Latent, RankedGenes
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A linear rule on centred latent values: logits = values @ discriminants @ slopes + intercepts."""
+
+    discriminants: np.ndarray
+    slopes: np.ndarray
+    intercepts: np.ndarray
+
+    def logits(self, points: np.ndarray) -> np.ndarray:
+        """Apply the rule to values that are already projected on the discriminants."""
+        return points @ self.slopes + self.intercepts
+
+    def posterior(self, points: np.ndarray) -> np.ndarray:
+        """Return equation 4."""
+        return softmax(self.logits(points))[0]
+
+
+def targets(mixture: Mixture, grouped: bool) -> np.ndarray:
+    """Return the mean differences that the discriminants are fitted to, genes by columns.
+
+    The paper compares each cluster with the first. The group form compares each with the overall mean, so
+    that no cluster is special.
+    """
+    if grouped:
+        return (mixture.means - mixture.weights @ mixture.means).T * np.sqrt(mixture.weights)
+    return (mixture.means[0] - mixture.means[1:]).T
+
+
+def make_rule(
+    discriminants: np.ndarray, mixture: Mixture, points: np.ndarray, posterior: np.ndarray, grouped: bool
+) -> Rule:
+    """Return equation 1 or, for the group penalty, LDA on the projected points, to undo the shrinkage."""
+    if grouped:
+        projected = Projected.fit(points, posterior)
+        return Rule(discriminants, projected.slopes, projected.intercepts)
+    slopes = -np.eye(len(mixture.weights))[1:]
+    middles = (mixture.means + mixture.means[0]) / 2 @ discriminants
+    return Rule(discriminants, slopes, np.log(mixture.weights) - (middles * slopes.T).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Transformed:
+    """The latent values under one transform, which stay fixed during an inner loop."""
+
+    data: CenteredLatent
+    #: Makes the same transform for any genes of the sketch, given their deviations.
+    learn: Callable[[RankedGenes, np.ndarray], Latent]
+    deviations: np.ndarray
+
+
+@dataclass(frozen=True)
+class Step:
+    """The state after an E-step."""
+
+    transformed: Transformed
+    #: The posterior that the M-step used, and its result.
+    memberships: np.ndarray
+    mixture: Mixture
+    penalty: Penalty
+    rule: Rule
+    posterior: np.ndarray
+
+    @property
+    def data(self) -> CenteredLatent:
+        """The latent values."""
+        return self.transformed.data
+
+    @property
+    def fills_clusters(self) -> bool:
+        """Whether every cluster has a cell."""
+        return fills_every_cluster(self.labels, len(self.mixture.weights))
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The rule's assignment."""
+        return self.posterior.argmax(axis=1)
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The diagonal of the covariance."""
+        return np.maximum(self.data.latent.variance - self.mixture.weights @ self.mixture.means**2, 1e-12)
+
+    @cached_property
+    def criterion(self) -> float:
+        """Return Cr of section 2.3, with the likelihood in the discriminant space and no constant terms."""
+        points = self.data.project(self.rule.discriminants)
+        n_genes, n_clusters = len(self.transformed.deviations), len(self.mixture.weights)
+        parameters = (n_clusters - 1) * (n_genes + 1) + np.count_nonzero(self.rule.discriminants)
+        return 2 * Projected.fit(points, self.memberships).gain(points) - parameters * np.log(n_genes)
+
+    def fold_logits(self, fold: Fold) -> np.ndarray:
+        """Refit the rule on the working set without some cells, and return their logits."""
+        columns, kept = self.data.columns, self.memberships * ~fold[:, None]
+        held_out, n_kept = columns[:, fold], (~fold).sum()
+        weights = np.maximum(kept.sum(axis=0) / n_kept, 1e-12)
+        mixture = Mixture(weights, (columns @ kept.astype(np.float32)).T / (n_kept * weights[:, None]))
+        moments = (self.data.second_moments * len(fold) - held_out @ held_out.T) / np.float32(n_kept)
+        start = self.rule.discriminants[self.data.genes]
+        grouped = self.penalty.grouped
+        found = minimize(mixture.within(moments, slice(None)), targets(mixture, grouped), start, self.penalty)
+        points = columns.T @ found
+        rule = make_rule(found, mixture, points[~fold], kept[~fold], grouped)
+        return rule.logits(points[fold])
+
+
+def discrepancy(new: Step, old: Step) -> float:
+    """Return RD of equation 5, with the covariance's diagonal standing in for the whole."""
+
+    def relative(first: np.ndarray, second: np.ndarray) -> float:
+        return np.sum(np.linalg.norm(first - second, axis=-1) / (np.linalg.norm(second, axis=-1) + 1e-6))
+
+    return (
+        relative(new.mixture.means, old.mixture.means)
+        + relative(new.variances, old.variances)
+        + relative(new.mixture.weights[:, None], old.mixture.weights[:, None])
+    )

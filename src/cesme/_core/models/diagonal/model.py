@@ -1,0 +1,31 @@
+"""A fitted diagonal mixture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.blocks import Block, take_columns
+from ..model import Model
+from ..transform import Scaling
+from .em import Gaussians, shifted
+
+
+@dataclass(frozen=True)
+class DiagonalModel(Model):
+    """Independent Gaussians on the observed values; the latent values only scale them."""
+
+    transform: Scaling
+    rule: Gaussians
+
+    def logits(self, block: Block, batches: np.ndarray, latent: Block | None = None) -> np.ndarray:
+        """Apply the Gaussians to the observed values, less their batch's shift."""
+        shifts = (self.centers - self.centers[0]) / self.transform.factors[self.genes]
+        return self.rule.logits(shifted(take_columns(block, self.genes), batches, shifts))
+
+    def _rule_of_clusters(self, order: np.ndarray) -> Gaussians:
+        rule = self.rule
+        return Gaussians(rule.weights[order], rule.genes, rule.means[order], rule.variances[order])
+
+    def _rule_of_genes(self, kept: np.ndarray) -> Gaussians:
+        rule = self.rule
+        return Gaussians(rule.weights, rule.genes[kept], rule.means[:, kept], rule.variances[:, kept])

@@ -1,0 +1,79 @@
+"""What a fit asks of either mixture: a run from a partition, and the model that the run gives."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from ..data.rows import Rows
+from .model import Model
+
+
+class State(Protocol):
+    """A mixture after an E-step."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each cell's most probable cluster."""
+
+    @property
+    def fills_clusters(self) -> bool:
+        """Whether every cluster has a cell."""
+
+    @property
+    def criterion(self) -> float:
+        """The paper's criterion for CESME; the penalised log-likelihood for the diagonal mixture."""
+
+
+S = TypeVar("S", bound=State)
+
+
+class Stop(Enum):
+    """Why the iterations ended."""
+
+    CONVERGED = auto()
+    OUT_OF_ITERATIONS = auto()
+    #: The next step would have left a cluster with no cell.
+    EMPTY_CLUSTER = auto()
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How the iterations ended."""
+
+    n_iter: int = 1
+    stop: Stop = Stop.CONVERGED
+    #: The diagonal mixture's objective after each iteration.
+    objectives: tuple[float, ...] = ()
+
+    @property
+    def converged(self) -> bool:
+        """Whether the stopping rule was met."""
+        return self.stop is Stop.CONVERGED
+
+
+@dataclass(frozen=True)
+class Run(Generic[S]):
+    """One fit of the sketch."""
+
+    step: S
+    convergence: Convergence
+
+
+def has_settled(new: np.ndarray, old: np.ndarray, share: float | None) -> bool:
+    """Tell whether at most `share` of the cells changed cluster; never, if it is None."""
+    return share is not None and bool(np.mean(new != old) <= share)
+
+
+class Engine(Protocol[S]):
+    """A mixture on some genes of a sketch."""
+
+    def run(self, labels: np.ndarray) -> Run[S]:
+        """Fit the sketch from a partition."""
+
+    def model(self, run: Run[S], rows: Rows, batches: np.ndarray) -> tuple[Model, Convergence]:
+        """Finish a run on all cells."""
+
+    def single(self) -> Model:
+        """Return the model of one cluster."""

@@ -1,0 +1,1 @@
+"""Neighbours, components, K-means and Ward's method on dense points."""

@@ -1,0 +1,36 @@
+"""Partitions of dense points."""
+
+import numpy as np
+
+
+def one_hot(labels: np.ndarray, n_clusters: int | None = None) -> np.ndarray:
+    """Return the cells-by-clusters table of memberships."""
+    return np.eye(n_clusters or labels.max() + 1)[labels]
+
+
+def compact(labels: np.ndarray) -> np.ndarray:
+    """Renumber labels as 0, 1, ... with no gaps."""
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def fills_every_cluster(labels: np.ndarray, n_clusters: int) -> bool:
+    """Tell whether each of the clusters has a cell."""
+    return bool(np.bincount(labels, minlength=n_clusters).all())
+
+
+def centroids(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the mean of each cluster; labels have no gaps."""
+    members = np.zeros((labels.max() + 1, len(labels)), points.dtype)
+    members[labels, np.arange(len(labels))] = 1
+    return members @ points / members.sum(axis=1, keepdims=True)
+
+
+def silhouette(points: np.ndarray, labels: np.ndarray) -> float:
+    """Return the mean silhouette, with root-mean-square distances so that its cost is linear in cells."""
+    centers, norms, cells = centroids(points, labels), (points**2).sum(axis=1), np.arange(len(points))
+    squares = norms[:, None] - 2 * points @ centers.T + np.bincount(labels, norms) / np.bincount(labels)
+    distances = np.sqrt(np.maximum(squares, 1e-12))
+    own = distances[cells, labels]
+    distances[cells, labels] = np.inf
+    other = distances.min(axis=1)
+    return float(np.mean((other - own) / np.maximum(own, other)))

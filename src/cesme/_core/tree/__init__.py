@@ -1,0 +1,1 @@
+"""The tree of cell types: the embedding, the leaves, their merging and the cuts."""

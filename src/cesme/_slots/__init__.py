@@ -1,0 +1,1 @@
+"""The AnnData side: reading input, owning slots, and recovering the names of clusters."""
