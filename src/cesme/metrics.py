@@ -8,12 +8,15 @@ from ._labels import best_matching, cross_table
 
 __all__ = ["score"]
 
+# The F1 of a smaller class turns on one or two cells.
+MIN_CLASS_SIZE = 10
+
 
 def score(truth: ArrayLike, labels: ArrayLike) -> pd.Series:
-    """Score a clustering against known classes, with the five metrics of the MDGMM paper (section 2.8).
+    """Score a clustering against known classes: the MDGMM paper's five metrics (section 2.8), and two F1s.
 
-    Clusters are first matched one to one with classes, so no score depends on what a cluster is called.
-    The cells of a cluster that is left without a class count as wrong.
+    No score depends on what a cluster is called. The paper's five follow the large classes, and hardly notice
+    a lost small one. The F1 scores weigh all classes alike, leaving out those under 10 cells unless all are.
 
     Parameters
     ----------
@@ -25,9 +28,16 @@ def score(truth: ArrayLike, labels: ArrayLike) -> pd.Series:
     Returns
     -------
     pandas.Series
-        `ari` (adjusted Rand index), `nmi` (normalised mutual information), `accuracy` (the share of cells in
-        matched pairs, which the paper calls MMM), `mcc` (Matthews coefficient, in its multi-class form) and
-        `error_rate` (1 - accuracy). `.attrs["n_missing"]` counts the cells left out.
+        - `ari` and `nmi`: the adjusted Rand index and the normalised mutual information
+        - `accuracy`: the share of cells in their class's cluster, once the two are matched one to one; the
+          paper calls it MMM. The cells of a cluster that is left without a class count as wrong.
+        - `mcc`: that matching's Matthews coefficient, in its multi-class form
+        - `error_rate`: 1 - accuracy
+        - `type_f1`: each class's best F1 with any one cluster, averaged over the classes
+        - `named_f1`: the classes' mean F1 once each cluster is named after its commonest class. More clusters
+          raise it, so report their number with it.
+
+        `.attrs["n_missing"]` counts the cells left out.
 
     Examples
     --------
@@ -42,7 +52,7 @@ def score(truth: ArrayLike, labels: ArrayLike) -> pd.Series:
             "truth and labels must each hold one value per cell, such as two columns of adata.obs; "
             f"their shapes are {np.shape(truth)} and {np.shape(labels)}."
         )
-    classes = pd.factorize(pd.Series(truth))[0]
+    classes = pd.factorize(pd.Series(truth), sort=True)[0]
     known = classes >= 0
     if not known.any():
         raise ValueError("truth holds no class for any cell; at least one is needed to score against.")
@@ -59,10 +69,20 @@ def score(truth: ArrayLike, labels: ArrayLike) -> pd.Series:
             "accuracy": accuracy,
             "mcc": _matthews(table, rows, columns),
             "error_rate": 1 - accuracy,
+            "type_f1": _mean_f1(table),
+            "named_f1": _mean_f1(table @ np.eye(len(table))[table.argmax(axis=0)], own=True),
         }
     )
     scores.attrs["n_missing"] = int((~known).sum())
     return scores
+
+
+def _mean_f1(table: np.ndarray, *, own: bool = False) -> float:
+    """Average each class's F1 with its best column or, if `own`, with the column of its own number."""
+    sizes = table.sum(axis=1)
+    f1 = 2 * table / (sizes[:, None] + table.sum(axis=0))
+    scored = (sizes >= MIN_CLASS_SIZE) | (sizes.max() < MIN_CLASS_SIZE)
+    return (f1.diagonal() if own else f1.max(axis=1))[scored].mean()
 
 
 def _matthews(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from anndata import AnnData
 
 from .._core.data.blocks import dense
 from .._core.data.depth import is_unlogged
+from .._core.tree.genes import FEW_FEATURES
 from .._slots.reading import read_matrix
 
 # The settings of scanpy's clustering tutorial.
@@ -94,16 +95,19 @@ def _graph(adata: AnnData, *, scale: bool) -> AnnData:
         with np.errstate(invalid="ignore"):  # a constant gene's variance can round to just below zero
             sc.pp.highly_variable_genes(scratch, n_top_genes=N_TOP_GENES)
         scratch = scratch[:, scratch.var["highly_variable"].to_numpy()].copy()
-    if scale:
-        scratch = AnnData(dense_values(scratch).copy())
-        sc.pp.scale(scratch, max_value=MAX_SCALED_VALUE)
-    sc.pp.pca(scratch, n_comps=min(N_COMPONENTS, min(scratch.shape) - 1))
+    if scratch.n_vars <= FEW_FEATURES:
+        scratch.obsm["X_pca"] = dense_values(scratch)
+    else:
+        if scale:
+            scratch = AnnData(dense_values(scratch).copy())
+            sc.pp.scale(scratch, max_value=MAX_SCALED_VALUE)
+        sc.pp.pca(scratch, n_comps=min(N_COMPONENTS, min(scratch.shape) - 1))
     search = None
     if scratch.n_obs >= APPROXIMATE_FROM:
         from ._approximate_neighbors import ApproximateNeighbors  # importing pynndescent takes seconds
 
         search = ApproximateNeighbors(n_neighbors=N_NEIGHBORS, random_state=0)
-    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, transformer=search)
+    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, use_rep="X_pca", transformer=search)
     return scratch
 
 
@@ -114,6 +118,8 @@ def _leiden(graph: AnnData, resolution: float) -> np.ndarray:
 
 def scanpy_recipe(adata: AnnData, *, scale: bool = True, resolution: float = 1.0) -> np.ndarray:
     """Cluster by Leiden, on 15 neighbours in 50 components of 2,000 highly variable genes.
+
+    Up to 100 features go straight to the neighbours.
 
     Parameters
     ----------

@@ -1,0 +1,54 @@
+"""The labelled suites that accuracy is scored on, and the two atlases that are made from them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import anndata
+import numpy as np
+from scipy import sparse
+
+from cesme.benchmark._protocol import prepare, shuffled
+
+FOLDERS = ("tissues", "features", "panel", "paper")
+ATLAS_PARTS = ("tissues/baron_human", "tissues/kang_ifnb", "tissues/vangalen_aml", "panel/zheng_sorted3774")
+LARGE_ATLAS_CELLS = 200_000
+CHUNK = 20_000
+
+
+def atlas(data: Path) -> anndata.AnnData:
+    """Join the counts of four studies on their common gene symbols, keeping each study's classes apart."""
+    parts = {name: anndata.read_h5ad(data / f"{name}.h5ad") for name in ATLAS_PARTS}
+    for name, part in parts.items():
+        part.var_names_make_unique()
+        part.X = sparse.csr_matrix(part.X, dtype=np.float32)
+        part.obs["label"] = [f"{Path(name).name} {label}" for label in part.obs["label"]]
+    return anndata.concat(parts, index_unique="-")
+
+
+def large_atlas(data: Path, n_cells: int = LARGE_ATLAS_CELLS) -> anndata.AnnData:
+    """Draw each cell's Poisson counts from the mean of two atlas cells of one class."""
+    real, rng = atlas(data), np.random.default_rng(0)
+    classes = real.obs["label"].factorize()[0]
+    sizes, first = np.bincount(classes), rng.integers(real.n_obs, size=n_cells)
+    starts = (sizes.cumsum() - sizes)[classes[first]]
+    second = np.argsort(classes, kind="stable")[starts + rng.integers(sizes[classes[first]])]
+    blocks = []
+    for start in range(0, n_cells, CHUNK):
+        block = real.X[first[start : start + CHUNK]] + real.X[second[start : start + CHUNK]]
+        block.data = rng.poisson(block.data / 2).astype(np.float32)
+        block.eliminate_zeros()
+        blocks.append(block)
+    labels = real.obs["label"].to_numpy()[first]
+    return anndata.AnnData(sparse.vstack(blocks, format="csr"), obs={"label": labels}, var=real.var)
+
+
+def labelled(data: Path, *suites: str, shuffle: int = 0) -> Iterator[tuple[str, str, anndata.AnnData]]:
+    """Yield the suite, name and prepared cells of each set of some folders, "atlas" or "large atlas"."""
+    made = {"atlas": atlas, "large atlas": large_atlas}
+    for suite in suites:
+        if suite in made:
+            yield suite, suite, prepare(made[suite](data), shuffle=shuffle)
+        for path in sorted((data / suite).glob("*.h5ad")):
+            adata = anndata.read_h5ad(path)
+            as_found = suite == "features"
+            yield suite, path.stem, shuffled(adata, shuffle) if as_found else prepare(adata, shuffle=shuffle)
