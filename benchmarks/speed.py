@@ -219,7 +219,7 @@ def diagonal() -> None:
         found = {"scalable": fit().fit(adata.X).labels_}
         with (
             mock.patch.object(named, "EXACT_WARD_CELLS", 10_000),
-            mock.patch.object(starting.AllStarts, "ensemble", named.Starts.ensemble),
+            mock.patch.object(starting.TreeStarts, "votes_and_tree", named.Starts.ensemble),
         ):
             found["exact"] = fit(sketch_size=10_000).fit(adata.X).labels_
         print(

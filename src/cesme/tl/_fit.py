@@ -106,7 +106,7 @@ def _for_all_cells(values: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
 
 def _candidates(fit: Fit, cells: pd.Index, keep: np.ndarray | None) -> pd.DataFrame:
     """Return the runner-up partitions, with missing values for cells outside the sketch."""
-    positions = fit.sketch.cells if keep is None else np.flatnonzero(keep)[fit.sketch.cells]
+    positions = fit.selection.cells if keep is None else np.flatnonzero(keep)[fit.selection.cells]
     columns = {}
     for n_clusters, labels in fit.selection.partitions.items():
         codes = np.full(len(cells), -1, np.int16)

@@ -40,7 +40,7 @@ class Scale:
         unlogged = with_values(by_gene, np.expm1(by_gene.data))
         totals = unlogged.sum(axis=0)
         kind = "even" if totals.std() < EVEN_TOTALS * totals.mean() else "logged"
-        return cls(kind, target, unlogged @ sketch.weights / len(sketch))
+        return cls(kind, target, unlogged @ sketch.weights / sketch.weights.sum())
 
     def match(self, rows: Rows, columns: np.ndarray, query_target: float) -> Rows:
         """Bring a query to this scale. `columns` holds each of the model's genes' place in it, or -1."""

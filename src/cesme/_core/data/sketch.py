@@ -10,14 +10,16 @@ from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
 from .columns import centered_columns, gather
 from .rows import Rows
-from .sampling import sample_cells
+from .sampling import Sample, Survey, even_sample
 
 # The customary number of variable genes; 1,000 and 4,000 score the same or lower.
 N_VARIABLE_GENES = 2000
 # A gene's variance is compared with those of the nearest thirtieth of the genes, by mean.
 TREND_WINDOWS = 30
-# Genes within this share of the last variable gene's excess tie with it, and are kept too.
+# Genes this near the last variable gene's excess tie with it, and are kept too.
 SAME_VARIANCE = 1e-4
+# As in scanpy's tutorials.
+MIN_CELLS = 3
 # A feature with fewer ties than this counts as continuous.
 MAX_TIED = 0.1
 # Genes with dropouts were scaled if nine in ten have under this many times their median variance.
@@ -57,10 +59,10 @@ class Sketch:
     values: sparse.csc_array
     #: The position of each row among all cells.
     cells: np.ndarray
-    #: How many cells each row stands for, scaled to a mean of 1.
+    #: How many cells each row stands for.
     weights: np.ndarray
     batches: np.ndarray
-    #: The genes that may be fitted (not masked, not constant), in the order of their hashes.
+    #: The genes that may be fitted (not masked, not constant), by rising mean.
     genes: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
@@ -88,24 +90,70 @@ class Sketch:
         if np.median(tied) > MAX_TIED and high < SCALED_SPREAD * middle:
             # Scaling leaves nothing to rank genes by, and makes the rarely detected as loud as the rest.
             return self.genes[common]
-        by_mean = np.argsort(self.mean[self.genes], kind="stable")
-        excess = np.empty(len(variance))
-        trend = ndimage.median_filter(variance[by_mean], len(variance) // TREND_WINDOWS, mode="mirror")
-        excess[by_mean] = variance[by_mean] - trend
-        cutoff = np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE * np.median(variance)
-        return self.genes[excess >= cutoff]
+        trend = ndimage.median_filter(variance, len(variance) // TREND_WINDOWS, mode="mirror")
+        # With dropouts the difference would favour the loudest genes, such as the ribosomal ones.
+        excess = variance / trend if np.median(tied) > MAX_TIED else 1 + (variance - trend) / np.median(trend)
+        # A gene in one or two cells marks no type, and has the ratio that chance gives it.
+        excess[np.diff(self.values.indptr)[self.genes] < MIN_CELLS] = -np.inf
+        return self.genes[excess >= np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE]
+
+    def part(self, rows: np.ndarray, weights: np.ndarray) -> "Sketch":
+        """Return the sketch of some of the rows, each standing for `weights` cells."""
+        return _sketch(self.values[rows], Sample(self.cells[rows], weights), self.batches[rows], self.genes)
 
 
-def draw_sketch(rows: Rows, mask: np.ndarray, batches: np.ndarray, size: int, seed: int) -> Sketch:
-    """Draw the sketch for a fit of the genes in `mask`."""
-    sample = sample_cells(rows, mask, size, seed)
-    values = gather(rows, sample.cells)
+@dataclass(frozen=True)
+class Labelled:
+    """A sketch, and the cluster of each of its cells."""
+
+    sketch: Sketch
+    labels: np.ndarray
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each cluster's share of all the cells that the sketch stands for."""
+        return np.bincount(self.labels, self.sketch.weights) / self.sketch.weights.sum()
+
+    def thinned(self, size: int) -> tuple[Sketch, np.ndarray]:
+        """Return a sketch of at most `size` of the rows, drawn evenly from the clusters, and their places."""
+        sketch, labels = self.sketch, self.labels
+        if len(sketch) <= size:
+            return sketch, np.arange(len(sketch))
+        # Backwards, so that a large cluster is not filled with the unusual cells, which come first.
+        rows = len(sketch) - 1 - even_sample(labels[::-1], size).cells[::-1]
+        factors = np.bincount(labels, sketch.weights) / np.bincount(labels[rows], sketch.weights[rows])
+        return sketch.part(rows, sketch.weights[rows] * factors[labels[rows]]), rows
+
+
+def _sketch(values: sparse.csc_array, sample: Sample, batches: np.ndarray, genes: np.ndarray) -> Sketch:
+    """Describe the values of a sample; `genes` are the candidates, in the order that breaks ties."""
     mean, variance, tied = _describe(values.data, values.indptr, len(sample.cells))
     variance[tied == 1] = 0
-    genes = np.flatnonzero(mask & (variance > 0))
+    genes = genes[variance[genes] > 0]
     if not len(genes):
         raise ValueError(
             "At least 2 cells that differ are needed, but every gene is constant over these cells."
         )
-    genes = genes[np.argsort(sample.gene_keys[genes], kind="stable")]
-    return Sketch(values, sample.cells, sample.weights, batches[sample.cells], genes, mean, variance, tied)
+    genes = genes[np.argsort(mean[genes], kind="stable")]
+    return Sketch(values, sample.cells, sample.weights, batches, genes, mean, variance, tied)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws sketches for a fit of the genes in `mask`."""
+
+    rows: Rows
+    mask: np.ndarray
+    batches: np.ndarray
+    seed: int
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What all sketches are drawn from."""
+        return Survey.of(self.rows, self.mask)
+
+    def draw(self, size: int, groups: np.ndarray | None = None) -> Sketch:
+        """Read a sketch in one pass; see :meth:`Survey.sample`."""
+        sample, genes = self.survey.sample(size, self.seed, groups), np.flatnonzero(self.mask)
+        genes = genes[np.argsort(self.survey.gene_keys[genes], kind="stable")]
+        return _sketch(gather(self.rows, sample.cells), sample, self.batches[sample.cells], genes)

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.rows import Rows
-from ..data.sketch import Sketch, draw_sketch
+from ..data.sketch import Labelled, Sampler, Sketch
 from ..models.engine import Convergence, Engine, Run
 from ..models.model import Model
 from ..numeric.partitions import compact
 from ..runtime.parallel import serial_blas
 from ..runtime.progress import progress
-from ..tree.choice import Chooser
-from .starting import AllStarts
+from ..starts.named import Starts
+from ..tree.choice import choose
+from ..tree.sampling import tree_sketch
+from .starting import TreeStarts
 
 # Partitions kept on each side of the chosen one.
 RUNNERS_UP = 3
@@ -35,6 +37,18 @@ class Plan:
     sketch_size: int
     seed: int
 
+    def starts_from(self, name: str) -> bool:
+        """Tell whether the start is the one of this name."""
+        return isinstance(self.init, str) and self.init == name
+
+    @property
+    def needs_tree(self) -> bool:
+        """Whether the tree chooses the number of clusters or, for a given number, offers a start."""
+        if self.selection != "tree":
+            return False
+        given = self.candidates is not None and len(self.candidates) == 1
+        return not given or self.starts_from("tree") or (self.starts_from("ensemble") and not self.published)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -43,7 +57,8 @@ class Selection:
     criterion: str
     n_clusters: np.ndarray
     scores: np.ndarray
-    #: Labels of the sketch's cells, by number of clusters.
+    #: The positions of some cells, and their labels by number of clusters.
+    cells: np.ndarray
     partitions: dict[int, np.ndarray]
 
 
@@ -63,15 +78,25 @@ class Fit:
         return np.isin(np.arange(len(self.sketch.mean)), self.model.genes) & (len(self.model.means) > 1)
 
 
-def _best_run(engine: Engine, starts: AllStarts, init: str | np.ndarray, n_clusters: int) -> Run | None:
-    """Fit from each partition that the start offers, and keep the best. One cluster needs no run."""
+@dataclass(frozen=True)
+class _Outcome:
+    """A model that has not yet labelled the cells."""
+
+    model: Model
+    convergence: Convergence
+    sketch: Sketch
+    selection: Selection
+
+
+def _best_run(engine: Engine, starts: Starts, init: str | np.ndarray, n_clusters: int) -> Run | None:
+    """Fit from each partition that the start offers, and keep the best."""
     if n_clusters == 1:
         return None
     if isinstance(init, str):
         partitions = getattr(starts, init)(n_clusters)
     else:
         partitions = [compact(init[starts.sketch.cells])]
-    runs = [engine.run(labels) for labels in partitions if labels.max() + 1 == n_clusters]
+    runs = [engine.run(labels) for labels in partitions if len(np.unique(labels)) == n_clusters]
     if not runs:
         raise ValueError(
             f"The start holds fewer than {n_clusters} distinct groups of cells. Lower n_clusters."
@@ -79,15 +104,28 @@ def _best_run(engine: Engine, starts: AllStarts, init: str | np.ndarray, n_clust
     return max(runs, key=lambda run: (run.step.fills_clusters, run.step.criterion))
 
 
-def _by_criterion(engine: Engine, starts: AllStarts, plan: Plan) -> tuple[Run | None, Selection]:
+def _finish(engine: Engine, run: Run | None, sampler: Sampler) -> tuple[Model, Convergence]:
+    """Return a run's model; no run stands for one cluster."""
+    if run is None:
+        return engine.single(), Convergence()
+    return engine.model(run, sampler.rows, sampler.batches)
+
+
+def _by_criterion(sampler: Sampler, plan: Plan) -> _Outcome:
+    """Fit every candidate number of clusters, and compare the engine's scores."""
     assert plan.candidates is not None
+    sketch = sampler.draw(plan.sketch_size)
+    genes, rng = sketch.genes if plan.published else sketch.variable_genes, np.random.default_rng(plan.seed)
+    engine, starts = plan.engine(sketch, genes), Starts(sketch, genes, rng)
+    if plan.starts_from("tree"):
+        starts = TreeStarts(sketch, genes, rng, choose(sketch, plan.candidates), np.arange(len(sketch)))
     best, scores, partitions = None, {}, {}
     for n_clusters in progress(plan.candidates.tolist(), "Comparing numbers of clusters"):
         run = _best_run(engine, starts, plan.init, n_clusters)
         if run is not None and not run.step.fills_clusters and len(plan.candidates) > 1:
             continue
         scores[n_clusters] = 0.0 if run is None else run.step.criterion
-        if run is not None:
+        if run is not None and plan.selection == "criterion":
             partitions[n_clusters] = run.step.labels
         if scores[n_clusters] >= max(scores.values()):
             best = run
@@ -95,26 +133,40 @@ def _by_criterion(engine: Engine, starts: AllStarts, plan: Plan) -> tuple[Run | 
         raise ValueError(
             "A cluster emptied under every candidate number of clusters. Try the default preset."
         )
-    return best, Selection(
-        "Criterion Cr", np.array(list(scores)), np.array(list(scores.values())), partitions
-    )
+    criterion = "Criterion Cr" if plan.selection == "criterion" else "Fit's score"
+    numbers, values = np.array(list(scores)), np.array(list(scores.values()))
+    selection = Selection(criterion, numbers, values, sketch.cells, partitions)
+    return _Outcome(*_finish(engine, best, sampler), sketch, selection)
 
 
-def _by_tree(engine: Engine, starts: AllStarts, plan: Plan) -> tuple[Run | None, Selection]:
-    candidates, starts_from_tree = plan.candidates, isinstance(plan.init, str) and plan.init == "tree"
-    if candidates is not None and len(candidates) == 1 and not starts_from_tree:
-        run = _best_run(engine, starts, plan.init, int(candidates[0]))
-        return run, Selection("Fit's score", candidates, np.array([run.step.criterion if run else 0.0]), {})
-    choice = starts.chooser.choice
-    best = choice.best(candidates)
-    numbers = np.arange(1, len(choice.scores) + 1)
-    near = numbers[(abs(numbers - best) <= RUNNERS_UP) & (numbers > 1)]
+def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
+    """Let the tree choose the number of clusters, and fit a sketch that holds each of them."""
+    cells, candidates = tree_sketch(sampler, plan.sketch_size), plan.candidates
+    choice = choose(cells, candidates)
+    best, numbers = choice.best(candidates), np.arange(1, len(choice.scores) + 1)
+    near = numbers[(abs(numbers - best) <= RUNNERS_UP) & (numbers > 1)].tolist()
     if candidates is not None and len(candidates) > 1:
         numbers = numbers[np.isin(numbers, candidates)]
-    partitions = {int(number): choice.labels(int(number)) for number in near}
-    criterion = "Summed margin of the splits" if choice.evidence is None else "Evidence"
-    selection = Selection(criterion, numbers, choice.scores[numbers - 1], partitions)
-    return _best_run(engine, starts, plan.init, best), selection
+    partitions = {number: choice.labels(number) for number in near}
+    selection = Selection(choice.criterion, numbers, choice.scores[numbers - 1], cells.cells, partitions)
+
+    whole = Labelled(cells, choice.labels(best))
+    sketch, places = whole.thinned(plan.sketch_size)
+    genes = sketch.genes[plan.published | np.isin(sketch.genes, choice.genes)]
+    engine, init = plan.engine(sketch, genes), plan.init
+    if plan.starts_from("ensemble") and not plan.published:
+        # Another partition into the tree's number of clusters would not hold the types that it counted.
+        init = "tree" if candidates is None else "votes_and_tree"
+    if (
+        isinstance(init, str)
+        and init == "tree"
+        and not choice.is_rough
+        and whole.labels.max() + 1 == best > 1
+    ):
+        # Types are not Gaussian, so EM would spend a small type's component on a large type's tail.
+        return _Outcome(engine.trained(whole.labels[places], whole), Convergence(), sketch, selection)
+    starts = TreeStarts(sketch, genes, np.random.default_rng(plan.seed), choice, places)
+    return _Outcome(*_finish(engine, _best_run(engine, starts, init, best), sampler), sketch, selection)
 
 
 def _by_size(model: Model, labels: np.ndarray, candidates: np.ndarray | None) -> tuple[Model, np.ndarray]:
@@ -137,14 +189,10 @@ def fit(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray) -> Fit:
             f"{min(len(batches), plan.sketch_size):,}. batch_key must name groups, not a measurement."
         )
     with serial_blas():
-        sketch = draw_sketch(rows, mask, batches, plan.sketch_size, plan.seed)
-        genes = sketch.genes if plan.published else sketch.variable_genes
-        rng = np.random.default_rng(plan.seed)
-        engine = plan.engine(sketch, genes)
-        starts = AllStarts(sketch, genes, rng, Chooser(sketch, plan.candidates, rng), plan.published)
-        run, selection = (_by_tree if plan.selection == "tree" else _by_criterion)(engine, starts, plan)
-        if run is None:
-            return Fit(engine.single(), np.zeros(rows.shape[0], dtype=int), sketch, selection, Convergence())
-        model, convergence = engine.model(run, rows, batches)
-        model, labels = _by_size(model, rows.stack(model.labels, batches), plan.candidates)
-    return Fit(model, labels, sketch, selection, convergence)
+        outcome = (_by_tree if plan.needs_tree else _by_criterion)(
+            Sampler(rows, mask, batches, plan.seed), plan
+        )
+        model, labels = outcome.model, np.zeros(rows.shape[0], int)
+        if len(model.means) > 1:
+            model, labels = _by_size(model, rows.stack(model.labels, batches), plan.candidates)
+    return Fit(model, labels, outcome.sketch, outcome.selection, outcome.convergence)

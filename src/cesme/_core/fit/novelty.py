@@ -1,15 +1,12 @@
 """Flagging cells unlike any cluster. One cell says little, so similar cells pool their evidence."""
 
-from functools import partial
-
 import numpy as np
 
-from ..data.blocks import Block, take_columns
+from ..data.anchors import nearest_anchors
 from ..data.columns import centered_columns, gather
 from ..data.rows import Rows
-from ..data.sampling import sample_cells
+from ..data.sampling import Survey
 from ..numeric.components import principal_components
-from ..numeric.kmeans import nearest_center
 from ..numeric.neighbors import neighbor_graph
 from .profile import Profile
 
@@ -19,8 +16,6 @@ N_ANCHORS = 3000
 N_COMPONENTS = 15
 N_NEIGHBORS = 20
 CELLS_PER_NEIGHBOR = 10
-# Cells whose distances to the anchors fit in the processor's cache.
-CACHED_CELLS = 500
 # A type is known by its markers: the score is the mean over this many genes, or 5% of a small panel.
 N_MARKERS = 20
 GENES_PER_MARKER = 20
@@ -40,19 +35,11 @@ def _scores(residuals: np.ndarray, points: np.ndarray, cluster_sizes: np.ndarray
     return largest - CHANCE * np.sqrt(1 / (count + 1) + 1 / cluster_sizes)
 
 
-def _follow(
-    genes: np.ndarray, loadings: np.ndarray, center: np.ndarray, anchors: np.ndarray, block: Block
-) -> np.ndarray:
-    points = (take_columns(block, genes) @ loadings - center).astype(np.float32)
-    parts = np.array_split(points, len(points) // CACHED_CELLS + 1)
-    return np.concatenate([nearest_center(part, anchors) for part in parts])
-
-
 def is_novel(
     rows: Rows, genes: np.ndarray, profile: Profile, labels: np.ndarray, batches: np.ndarray | None
 ) -> np.ndarray:
     """Return each cell's flag. With `batches`, each batch's mean departure from the reference is allowed."""
-    cells = sample_cells(rows, np.isin(np.arange(rows.shape[1]), genes), N_ANCHORS, seed=0).cells
+    cells = Survey.of(rows, np.isin(np.arange(rows.shape[1]), genes)).sample(N_ANCHORS, seed=0).cells
     values = gather(rows, cells)[:, genes]
     mean = values.mean(axis=0)
     centered = np.ascontiguousarray(centered_columns(values, np.arange(len(genes)), mean).T)
@@ -70,5 +57,4 @@ def is_novel(
     if len(cells) == rows.shape[0]:
         return novel[np.argsort(cells)]
     loadings = (centered.T @ points / ((points**2).sum(axis=0) + 1e-30)).astype(np.float64)
-    anchors = (centered @ loadings).astype(np.float32)
-    return novel[rows.stack(partial(_follow, genes, loadings, mean @ loadings, anchors))]
+    return novel[nearest_anchors(rows, genes, loadings, values @ loadings)]

@@ -1,13 +1,16 @@
-"""The starts that a fit offers: the papers' own, and those that come from the tree."""
+"""The starts that a fit offers: the papers' own, and the tree's."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.batches import center_batches
+from ..numeric.components import principal_components
+from ..numeric.kmeans import kmeans
 from ..starts.ensemble import feature_partitions
 from ..starts.named import Starts
-from ..tree.choice import Chooser
-from ..tree.embedding import FEW_FEATURES, weighted_view
+from ..tree.choice import Choice
+from ..tree.genes import FEW_FEATURES
 
 START_NAMES = ("tree", "spectral", "kmeans", "hierarchical", "ensemble", "random")
 # Up to here the published ensemble costs so little that the default fits from it as well.
@@ -15,34 +18,24 @@ CHEAP_EXACT_CELLS = 500
 
 
 @dataclass(frozen=True)
-class AllStarts(Starts):
-    """A method for each of `START_NAMES`."""
+class TreeStarts(Starts):
+    """The starts of a sketch whose cells are those at `places` in a tree."""
 
-    chooser: Chooser
-    #: Whether the ensemble is the published one.
-    published: bool
+    choice: Choice
+    places: np.ndarray
 
     def tree(self, n_clusters: int) -> list[np.ndarray]:
-        """Cut the merge tree."""
-        return [self.chooser.choice.labels(n_clusters)]
+        """Cut the tree."""
+        return [self.choice.labels(n_clusters)[self.places]]
 
-    def ensemble(self, n_clusters: int) -> list[np.ndarray]:
-        """Let each feature partition the cells, and find the consensus."""
-        if self.published:
-            return super().ensemble(n_clusters)
+    def votes_and_tree(self, n_clusters: int) -> list[np.ndarray]:
+        """Offer the tree's cut beside the features' consensus, unless they are so few that it says less."""
+        partitions = self.tree(n_clusters)
         if len(self.genes) <= FEW_FEATURES:
-            # A few votes say far less than the values themselves.
-            return self.tree(n_clusters)
-        partitions = super().ensemble(n_clusters) if len(self.sketch) <= CHEAP_EXACT_CELLS else []
-        partitions.append(self._tree_consensus(n_clusters))
-        if self.chooser.candidates is None:
-            # The partition that decided the number of clusters is at hand, so it competes.
-            partitions += self.tree(n_clusters)
-        return partitions
-
-    def _tree_consensus(self, n_clusters: int) -> np.ndarray:
-        """Give each feature two components, low and high, and cut the merge tree of the denoised votes."""
-        table = feature_partitions(self.sketch.values[:, self.genes], 2).astype(np.float32)
-        table -= table.mean(axis=1, keepdims=True)
-        choice = self.chooser.grow(weighted_view(table.T, self.sketch, self.genes, self.rng))
-        return choice.labels(min(n_clusters, len(choice.scores)))
+            return partitions
+        if len(self.sketch) <= CHEAP_EXACT_CELLS:
+            return partitions + self.ensemble(n_clusters)
+        # Two components per feature, low and high, cost the same at any number of clusters.
+        votes = feature_partitions(self.sketch.values[:, self.genes], 2).astype(np.float32).T
+        votes = center_batches(votes - votes.mean(axis=0), self.sketch.batches)
+        return [*partitions, kmeans(principal_components(votes, n_clusters, self.rng), n_clusters, self.rng)]

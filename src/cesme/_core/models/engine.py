@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from ..data.rows import Rows
+from ..data.sketch import Labelled
 from .model import Model
 
 
@@ -74,6 +75,9 @@ class Engine(Protocol[S]):
 
     def model(self, run: Run[S], rows: Rows, batches: np.ndarray) -> tuple[Model, Convergence]:
         """Finish a run on all cells."""
+
+    def trained(self, labels: np.ndarray, whole: Labelled) -> Model:
+        """Return the model of a partition as it is, with no EM. The sketch was drawn from `whole`."""
 
     def single(self) -> Model:
         """Return the model of one cluster."""

@@ -1,7 +1,10 @@
-"""Principal components of a dense, centred matrix."""
+"""Principal components, of a dense matrix or of one that is known only by its products."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from ..runtime.parallel import product
 
@@ -9,38 +12,67 @@ from ..runtime.parallel import product
 EXACT_SIZE = 500
 # With these spare directions, four iterations find every component that stands clear of the noise.
 ITERATIONS = 4
-EXTRA_DIRECTIONS = 10
+EXTRA_DIRECTIONS = 14
 # As many as scanpy keeps by default.
 MAX_COMPONENTS = 50
 # Coordinates of a model with one cluster: enough for a neighbour graph.
 N_PRINCIPAL_AXES = 10
+# Directions with less than this share of the largest one's squared length are rounding noise.
+ROUNDING = 1e-10
+
+Product = Callable[[np.ndarray], np.ndarray]
 
 
-def _leading_subspace(matrix: np.ndarray, scores: np.ndarray, iterations: int) -> np.ndarray:
-    """Return the cells' scores on a basis found by subspace iteration."""
-    for _ in range(iterations):
-        directions = (scores / (np.linalg.norm(scores, axis=0) + 1e-30)).astype(np.float32, copy=False)
-        basis = linalg.qr(product(matrix.T, directions), mode="economic", check_finite=False)[0]
-        scores = product(matrix, basis)
-    return scores
+@dataclass(frozen=True)
+class Components:
+    """Orthonormal directions (genes by components), the cells' scores and their variances, largest first."""
+
+    directions: np.ndarray
+    scores: np.ndarray
+    variances: np.ndarray
 
 
-def principal_components(
-    matrix: np.ndarray, count: int, rng: np.random.Generator, guess: np.ndarray | None = None
-) -> np.ndarray:
-    """Return the cells' scores on the leading singular directions; good scores to `guess` halve the work."""
+def _eigen(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(gram.astype(np.float64))
+    return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """Return a float32 basis of the columns' span."""
+    vectors = vectors / (np.linalg.norm(vectors, axis=0).astype(np.float64) + 1e-300)
+    values, rotation = _eigen(vectors.T @ vectors)
+    kept = values >= ROUNDING * values[0]
+    return (vectors @ (rotation[:, kept] / np.sqrt(values[kept] + 1e-300))).astype(np.float32)
+
+
+def subspace_iteration(
+    times: Product, transposed_times: Product, scores: np.ndarray, steps: int
+) -> Components:
+    """Find the leading components of a centred matrix, from a guess at the cells' scores."""
+    for _ in range(steps):
+        basis = orthonormal(transposed_times(scores))
+        scores = times(basis)
+    squares, rotation = _eigen(scores.T @ scores)
+    rotation = rotation.astype(np.float32)
+    return Components(basis @ rotation, scores @ rotation, squares / len(scores))
+
+
+def random_scores(n_cells: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a start from which `subspace_iteration` finds `count` components."""
+    return rng.standard_normal((n_cells, min(count + EXTRA_DIRECTIONS, n_cells)), np.float32)
+
+
+def principal_components(matrix: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the cells' scores on the leading singular directions of a dense matrix."""
     count = min(count, *matrix.shape)
     if min(matrix.shape) > EXACT_SIZE:
-        if guess is None:
-            start = rng.standard_normal((len(matrix), count + EXTRA_DIRECTIONS), np.float32)
-            matrix = _leading_subspace(matrix, start, ITERATIONS)
-        else:
-            matrix = _leading_subspace(matrix, guess[:, : count + EXTRA_DIRECTIONS], ITERATIONS // 2)
+        start = random_scores(len(matrix), count, rng)
+        found = subspace_iteration(partial(product, matrix), partial(product, matrix.T), start, ITERATIONS)
+        return found.scores[:, :count]
     wide = len(matrix) <= matrix.shape[1]
-    gram = matrix @ matrix.T if wide else matrix.T @ matrix
-    values, vectors = np.linalg.eigh(gram.astype(np.float64))
-    values, vectors = np.maximum(values[::-1][:count], 0), vectors[:, ::-1][:, :count].astype(np.float32)
-    return vectors * np.sqrt(values, dtype=np.float32) if wide else matrix @ vectors
+    values, vectors = _eigen(matrix @ matrix.T if wide else matrix.T @ matrix)
+    vectors = vectors[:, :count].astype(np.float32)
+    return vectors * np.sqrt(values[:count], dtype=np.float32) if wide else matrix @ vectors
 
 
 def principal_axes(columns: np.ndarray) -> np.ndarray:
@@ -48,3 +80,13 @@ def principal_axes(columns: np.ndarray) -> np.ndarray:
     axes = principal_components(columns, N_PRINCIPAL_AXES, np.random.default_rng(0)).astype(np.float64)
     axes *= np.where(axes.max(axis=0) < -axes.min(axis=0), -1, 1)
     return axes / (np.linalg.norm(axes, axis=0) + 1e-300)
+
+
+def noise_edge(variances: np.ndarray, n_cells: int) -> float:
+    """Return the largest eigenvalue that independent features with these variances would give.
+
+    This is the upper edge of the generalised Marchenko-Pastur law. It stands in for permuting the data, at
+    no cost and with no randomness.
+    """
+    trials = variances.max() * (1 + np.geomspace(1e-3, 1e3, 40))
+    return float((trials * (1 + (variances / (trials[:, None] - variances)).sum(axis=1) / n_cells)).min())

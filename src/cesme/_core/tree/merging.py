@@ -1,74 +1,68 @@
-"""The merge tree, which gives a partition for every number of clusters."""
+"""Joining leaves into a tree, the most alike first."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from ..numeric.neighbors import neighbor_graph
-from ..numeric.partitions import compact, one_hot
-from .groups import MIN_CLUSTER_CELLS, Groups, leaves
+from .nodes import Nodes
 
-# As in Seurat; few cells get the square root of their number.
-GRAPH_NEIGHBORS = 20
-# The powers of separation, isolation, contrast, share and the number of cells in a pair's distinctness.
-POWERS = np.array([3, 1, 2, 3, 1])
-# The squared separation of the halves of one Gaussian, 8 / (pi - 2). Only the excess over it counts.
-HALVED = 8 / (np.pi - 2)
-# What counts of a separation below that, so that such pairs still merge in a sensible order.
-BELOW_HALVED = 1 / 30
+# Groups that lie in one place still merge in the order of their isolation.
+MIN_CONTRAST = 1e-3
 
 
-@dataclass(frozen=True)
-class Tree:
-    """Nested partitions; entry K - 1 of each field describes the one with K clusters."""
-
-    partitions: list[np.ndarray]
-    #: The distinctness of the least distinct pair of clusters; 0 for one cluster.
-    weakest: np.ndarray
+def isolation(first: np.ndarray, second: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Return the harmonic mean of two groups' numbers of neighbour links, over the links between them."""
+    return 2 * first * second / (first + second) / (between + 1)
 
 
-def _distinctness(
-    groups: Groups, edges: np.ndarray, shares: np.ndarray, n_cells: int, group: int
-) -> np.ndarray:
-    """Return the log of the product of the five factors, between one group and each other."""
-    volumes, lengths = edges.sum(axis=1), np.linalg.norm(groups.means, axis=1) + 1e-12
-    isolation = _harmonic(volumes[group], volumes) / (edges[group] + 1)
-    contrast = 1 - groups.means @ groups.means[group] / (lengths * lengths[group])
-    separation = groups.separation(group)
-    excess = np.maximum(separation - HALVED, BELOW_HALVED * separation)
-    factors = excess, isolation, contrast, _harmonic(shares[group], shares), np.full(len(shares), n_cells)
-    return POWERS @ np.log(np.maximum(factors, 1e-12))
+def inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the inner products of matching rows."""
+    return np.einsum("...i,...i", first, second)
 
 
-def _harmonic(first: float, second: np.ndarray) -> np.ndarray:
-    return 2 * first * second / (first + second)
+def contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return how differently groups depart from the average cell: 0 alike, 1 unrelated, 2 opposite."""
+    alike = 2 * inner(first, second) / (inner(first, first) + inner(second, second) + 1e-30)
+    return np.maximum(1 - alike, MIN_CONTRAST)
 
 
-def grow_tree(points: np.ndarray, weights: np.ndarray, n_leaves: int) -> Tree:
-    """Over-cluster, then merge the least distinct pair again and again."""
-    labels = leaves(points, n_leaves)
-    groups, members, count = Groups(points, labels), one_hot(labels), labels.max() + 1
-    edges = members.T @ (neighbor_graph(points, min(GRAPH_NEIGHBORS, int(np.sqrt(len(points))))) @ members)
-    edges, shares = (edges + edges.T) / 2, weights @ members / weights.sum()
-    alive = np.ones(count, dtype=bool)
-    scores = np.array([_distinctness(groups, edges, shares, len(points), group) for group in range(count)])
-    np.fill_diagonal(scores, np.inf)
-    partitions, weakest = [labels], []
-    for _ in range(count - 1):
-        tiny = alive & (groups.sizes < MIN_CLUSTER_CELLS)
-        options = np.where(tiny[:, None], scores, np.inf) if tiny.any() else scores
-        kept, gone = divmod(int(options.argmin()), count)
-        weakest.append(min(scores[kept, gone], 0) if tiny.any() else scores[kept, gone])
-        groups.merge(kept, gone)
-        shares[kept] += shares[gone]
-        edges[kept] += edges[gone]
-        edges[:, kept] += edges[:, gone]
-        edges[gone] = edges[:, gone] = alive[gone] = 0
-        scores[gone] = scores[:, gone] = np.inf
-        scores[kept] = scores[:, kept] = np.where(
-            alive, _distinctness(groups, edges, shares, len(points), kept), np.inf
-        )
-        scores[kept, kept] = np.inf
-        labels = np.where(labels == gone, kept, labels)
-        partitions.append(compact(labels))
-    return Tree(partitions[::-1], np.array([0, *weakest[::-1]]))
+def _agglomerate(costs: np.ndarray, join: Callable[[int, int], np.ndarray]) -> tuple[Nodes, np.ndarray]:
+    """Merge the cheapest pair until one group is left; `join(kept, gone)` returns the new group's costs."""
+    count = len(costs)
+    nodes, barred = np.arange(count), np.zeros(count)
+    children, paid = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    np.fill_diagonal(costs, np.inf)
+    for split in range(count - 1):
+        kept, gone = divmod(int(costs.argmin()), count)
+        children[split], paid[split] = (nodes[kept], nodes[gone]), costs[kept, gone]
+        nodes[kept], barred[gone] = count + split, np.inf
+        costs[kept] = costs[:, kept] = join(kept, gone) + barred
+        costs[gone] = costs[:, gone] = costs[kept, kept] = np.inf
+    return Nodes(children), paid
+
+
+def merge_leaves(links: np.ndarray, centers: np.ndarray, sizes: np.ndarray) -> Nodes:
+    """Merge by least isolation times squared contrast, given the neighbour links between the leaves."""
+    links, centers, sizes, volumes = links.copy(), centers.copy(), sizes.copy(), links.sum(axis=1)
+
+    def join(kept: int, gone: int) -> np.ndarray:
+        sizes[kept] += sizes[gone]
+        centers[kept] += (centers[gone] - centers[kept]) * sizes[gone] / sizes[kept]
+        volumes[kept] += volumes[gone]
+        links[kept] = links[:, kept] = links[kept] + links[gone]
+        return isolation(volumes[kept], volumes, links[kept]) * contrast(centers, centers[kept]) ** 2
+
+    costs = isolation(volumes[:, None], volumes, links) * contrast(centers[:, None], centers) ** 2
+    return _agglomerate(costs, join)[0]
+
+
+def average_linkage(distances: np.ndarray, sizes: np.ndarray) -> tuple[Nodes, np.ndarray]:
+    """Merge groups of the given sizes by their cells' mean distance; also return that of each split."""
+    distances, sizes = distances.copy(), sizes.astype(np.float64)
+
+    def join(kept: int, gone: int) -> np.ndarray:
+        total = sizes[kept] * distances[kept] + sizes[gone] * distances[gone]
+        sizes[kept] += sizes[gone]
+        return total / sizes[kept]
+
+    return _agglomerate(distances, join)

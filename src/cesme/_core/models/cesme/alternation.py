@@ -21,7 +21,7 @@ MAX_INNER_STEPS = 10
 # The strongest lasso tried, as a share of the one that would leave a discriminant no gene.
 STRONGEST_LASSO = 0.95
 # At most this many genes pass the noise penalty on their own, which bounds the Gram matrix.
-MAX_MARGINAL_GENES = 1000
+MAX_MARGINAL_GENES = 2000
 # How dense a lasso may grow, on its ridge term, in the search for a rule that keeps every cluster.
 LASSO_GENES_PER_CELL = 2
 # The share of pure-noise genes that pass the group penalty on their own.
@@ -156,12 +156,16 @@ class Alternation:
             step = replace(step, rule=rule, posterior=rule.posterior(points))
         return self._inner_loop(step) if self.settings.schedule == "nested" else step
 
-    def run(self, labels: np.ndarray) -> Run[Step]:
-        """Return the last state in which no cluster was empty, and why the outer steps ended."""
+    def first_step(self, labels: np.ndarray) -> Step:
+        """Learn the transform and the rule of a partition."""
         deviations = np.ones(self.n_genes)  # they cancel in the standardisation unless it has an epsilon
         if self.settings.epsilon:
             deviations = within_deviations(self.ranked.matrix, self.variance, labels)
-        step = self._outer_step(one_hot(labels), deviations, None)
+        return self._outer_step(one_hot(labels), deviations, None)
+
+    def run(self, labels: np.ndarray) -> Run[Step]:
+        """Return the last state in which no cluster was empty, and why the outer steps ended."""
+        step = self.first_step(labels)
         for done in progress(range(1, self.settings.max_iter), "Fitting"):
             if has_settled(step.labels, labels, self.settings.settled):
                 return Run(step, Convergence(done))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.columns import centered_columns
 from ...data.rows import Rows
-from ...data.sketch import Sketch
+from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
 from ...numeric.partitions import fills_every_cluster, one_hot
 from ...numeric.softmax import softmax
@@ -64,13 +64,12 @@ class CesmeEngine:
             latent.transform, genes, data.centers[:, genes], np.zeros((1, len(genes))), axes, rule
         )
 
-    def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
-        """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
-        step, rule = run.step, run.step.rule
+    def _model(self, step: Step) -> CesmeModel:
+        rule = step.rule
         used = np.flatnonzero(rule.discriminants.any(axis=1))
         used = used[np.argsort(self.genes[used])]
         discriminants, points = rule.discriminants[used], step.data.project(rule.discriminants)
-        model = CesmeModel(
+        return CesmeModel(
             transform=self._transform(step.transformed),
             genes=self.genes[used],
             centers=step.data.centers[:, used],
@@ -79,9 +78,29 @@ class CesmeEngine:
             rule=LinearRule(discriminants @ rule.slopes, rule.intercepts),
             temperature=fit_temperature(rule.logits(points), step.fold_logits),
         )
+
+    def trained(self, labels: np.ndarray, whole: Labelled) -> CesmeModel:
+        """Learn the discriminants on the sketch, and the clusters' places along them from `whole`."""
+        model, cells = self._model(self._alternation.first_step(labels)), whole.sketch
+        if cells.weights.sum() == len(self.sketch):
+            return model
+        points = Rows.of(cells.values.tocsr()).stack(model.coordinates, cells.batches)
+        return _with_mixture(
+            model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares)
+        )
+
+    def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
+        """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
+        model = self._model(run.step)
         if rows.shape[0] > len(self.sketch):
             model = _refitted(model, rows.stack(model.coordinates, batches))
         return model, run.convergence
+
+
+def _with_mixture(model: CesmeModel, projected: Projected) -> CesmeModel:
+    """Replace a model's rule by that of a mixture in its coordinates."""
+    rule = LinearRule(model.axes @ projected.slopes, projected.intercepts)
+    return replace(model, axes=model.axes @ projected.rotation, rule=rule)
 
 
 def _refitted(model: CesmeModel, points: np.ndarray) -> CesmeModel:
@@ -92,5 +111,4 @@ def _refitted(model: CesmeModel, points: np.ndarray) -> CesmeModel:
         logits = projected.logits(points)
         if not fills_every_cluster(logits.argmax(axis=1), logits.shape[1]):
             return model
-    rule = LinearRule(model.axes @ projected.slopes, projected.intercepts)
-    return replace(model, axes=model.axes @ projected.rotation, rule=rule)
+    return _with_mixture(model, projected)

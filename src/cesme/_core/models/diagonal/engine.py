@@ -10,7 +10,7 @@ from ...data.blocks import Block, take_columns
 from ...data.columns import centered_columns, within_deviations
 from ...data.moments import Moments
 from ...data.rows import Rows
-from ...data.sketch import Sketch
+from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
 from ...numeric.partitions import one_hot
 from ...numeric.softmax import softmax
@@ -65,13 +65,21 @@ class DiagonalEngine:
 
     def run(self, labels: np.ndarray) -> Run[Step]:
         """Run EM from a partition."""
+        return self._run(labels, self.settings.max_iter)
+
+    def trained(self, labels: np.ndarray, whole: Labelled) -> DiagonalModel:
+        """Run one M-step on the sketch, with the clusters' weights in `whole`."""
+        step = self._run(labels, 1).step
+        return self._model(replace(step, gaussians=replace(step.gaussians, weights=whole.shares)))
+
+    def _run(self, labels: np.ndarray, max_iter: int) -> Run[Step]:
         em, rows, batches = self._em(labels), Rows.of(self._values), self.sketch.batches
         start = rows.total(em.moments, batches, one_hot(labels))
-        run = em.run(rows, batches, start, self.settings.max_iter)
+        run = em.run(rows, batches, start, max_iter)
         if not run.step.fills_clusters and em.settings.select_genes:
             # Clusters that no single gene tells apart need all genes.
             em = replace(em, settings=replace(em.settings, select_genes=False))
-            run = em.run(rows, batches, start, self.settings.max_iter)
+            run = em.run(rows, batches, start, max_iter)
         return run
 
     def single(self) -> DiagonalModel:

@@ -1,0 +1,125 @@
+"""Accuracy on simulated data, for docs/accuracy.md.
+
+python benchmarks/simulated.py {many,nulls,cesme_paper,mixture_paper}
+"""
+
+import sys
+from itertools import product
+
+import anndata
+import numpy as np
+import scanpy as sc
+from scoring import labels_of, scores, show, show_pairs
+from sklearn.metrics import adjusted_rand_score
+
+import cesme
+from cesme import CESME, MDGMM, benchmark
+from cesme.datasets import simulate_cesme, simulate_mdgmm
+
+TRANSFORMS = ("exp", "t", "cube", "identity", "combination")
+
+
+def related_types(n_types: int, n_cells: int = 6000, n_genes: int = 2000) -> anndata.AnnData:
+    """Simulate counts of types in five families. A family alters 10% of the genes, and a type 4%."""
+    rng = np.random.default_rng(0)
+
+    def effects(count: int, share: float) -> np.ndarray:
+        return rng.lognormal(0, 1.5, (count, n_genes)) ** (rng.random((count, n_genes)) < share)
+
+    rates = (
+        rng.lognormal(-1.5, 1.3, n_genes) * effects(5, 0.1)[np.arange(n_types) % 5] * effects(n_types, 0.04)
+    )
+    truth = rng.choice(n_types, n_cells, p=rng.dirichlet(np.full(n_types, 3)))
+    adata = anndata.AnnData(
+        rng.poisson(rates[truth] * rng.lognormal(0, 0.3, (n_cells, 1))).astype(np.float32)
+    )
+    adata.obs["label"] = truth
+    return benchmark.prepare(adata)
+
+
+def many() -> None:
+    """Score dozens of related types."""
+    rows = []
+    for count in (20, 40, 70):
+        adata = related_types(count)
+        labels = {"cesme": labels_of(adata.X), "recipe": benchmark.scanpy_recipe(adata)}
+        rows += [
+            {"types": count, "method": k, **scores("", adata.obs["label"], v)} for k, v in labels.items()
+        ]
+    show_pairs(rows, "types", "method")
+
+
+def nulls() -> None:
+    """Cluster data with no clusters, and one cloud with a rare type."""
+    rows = []
+    for n_cells, seed in product((50, 200, 5000), range(20)):
+        rng, shape = np.random.default_rng(seed), (n_cells, 1000)
+        rates = rng.lognormal(-1, 1.5, shape[1])
+        clouds = {
+            "Gaussian": rng.normal(size=shape),
+            "Gaussian, 2 features": rng.normal(size=(n_cells, 2)) * [1, 3],
+            "Gaussian, 50 features": rng.normal(size=(n_cells, 50)),
+            "log-normal": rng.lognormal(size=shape),
+            "Poisson": rng.poisson(rates, shape),
+            "two depths": rng.poisson(rates * rng.choice([1, 4], (n_cells, 1))),
+            "uneven depths": rng.poisson(rates * rng.lognormal(0, 0.7, (n_cells, 1))),
+        }
+        rows.append({"cells": n_cells, **{name: not labels_of(X).any() for name, X in clouds.items()}})
+    show(rows, ["cells"])
+    rows = []
+    for n_cells, seed in product((5000, 25_000), range(5)):
+        rng = np.random.default_rng(seed)
+        counts = rng.poisson(rng.lognormal(-1, 1.5, 1000), (n_cells, 1000))
+        counts[:50, :20] += rng.poisson(5, (50, 20))
+        found = adjusted_rand_score(np.arange(n_cells) < 50, labels_of(counts))
+        rows.append({"rare type": f"{50 / n_cells:.1%}", "ARI": found})
+    show(rows, ["rare type"])
+
+
+def accuracy(adata: anndata.AnnData, labels: np.ndarray) -> float:
+    """Score labels under the best one-to-one matching."""
+    return cesme.metrics.score(adata.obs["label"], labels)["accuracy"]
+
+
+def paper_preset_accuracy(adata: anndata.AnnData) -> float:
+    """Return the published algorithm's accuracy; a refusal counts as one cluster."""
+    try:
+        labels = CESME(4, preset="paper").fit(adata.X).labels_
+    except ValueError:
+        labels = np.zeros(adata.n_obs)
+    return accuracy(adata, labels)
+
+
+def cesme_paper() -> None:
+    """Score the CESME paper's simulations."""
+    rows = []
+    for scale, covariance, transform, seed in product(
+        ("printed", "calibrated"), ("aqd", "inverse_ar1"), TRANSFORMS, range(20)
+    ):
+        setting = {"scale": scale, "covariance": covariance, "transform": transform}
+        weaker = simulate_cesme(**setting, signal=2, random_state=seed)
+        rows.append({**setting, "K=4 chosen": float(CESME().fit(weaker.X).n_clusters_ == 4)})
+        if seed < 10:
+            adata = simulate_cesme(**setting, random_state=seed)
+            rows[-1] |= {
+                "default": accuracy(adata, CESME(4).fit(adata.X).labels_),
+                "paper preset": paper_preset_accuracy(adata),
+                "Bayes": accuracy(adata, adata.obs["bayes"]),
+            }
+    show(rows, ["scale", "covariance", "transform"])
+
+
+def mixture_paper() -> None:
+    """Score the mixture paper's simulation."""
+    rows = []
+    for adata in (simulate_mdgmm(random_state=seed) for seed in range(30)):
+        found = {"default": MDGMM(4).fit(adata.X).labels_, "Bayes": adata.obs["bayes"]}
+        rows.append(
+            {"seeds": 30, **{k: adjusted_rand_score(adata.obs["label"], v) for k, v in found.items()}}
+        )
+    show(rows, ["seeds"])
+
+
+if __name__ == "__main__":
+    sc.settings.verbosity = 0
+    {part.__name__: part for part in (many, nulls, cesme_paper, mixture_paper)}[sys.argv[1]]()
