@@ -55,6 +55,20 @@ def test_small_types_are_found_among_many_times_the_cells_of_a_sketch(tool):
     assert scores("", truth, labels_of(X, tool=tool, sketch_size=1000))["type F1"] > 0.95
 
 
+@pytest.mark.parametrize(("n_cells", "seed"), [(5000, 4), (25_000, 0)])
+def test_a_rare_type_that_only_adds_genes_to_a_single_cloud(n_cells, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.lognormal(-1, 1.5, 1000), (n_cells, 1000))
+    counts[:50, :20] += rng.poisson(5, (50, 20))
+    assert adjusted_rand_score(np.arange(n_cells) < 50, labels_of(counts)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n_cells", [50, 1000])
+def test_one_type_at_uneven_depths_is_one_cluster(n_cells, seed):
+    assert not labels_of(tissue([n_cells], [0], seed=seed)[0]).any()
+
+
 def test_the_bundled_blood_cells(tool):
     bundled = sc.datasets.pbmc68k_reduced()
     found = scores("", bundled.obs["bulk_labels"], labels_of(bundled.raw.X, tool=tool))

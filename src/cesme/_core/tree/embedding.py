@@ -36,6 +36,8 @@ MAX_FEATURE_COMPONENTS = 40
 # Rounds of taking the components out of the noise, and the least share of a gene's variance left to it.
 EDGE_ROUNDS = 3
 MIN_NOISE = 0.05
+# Noise alone does not give a component this share of signal.
+CLEAR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,10 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
     start = random_scores(len(batches), MAX_COMPONENTS, rng)
     rough = clipped.components(weights, _depth_directions(genes, weights), start)
     found = _leading(rough)
+    shares = signal_shares(found, clipped.variance * weights**2)
+    if genes.have_dropouts and np.count_nonzero(shares > CLEAR_SHARE) < MIN_COMPONENTS:
+        # The weight would go to a few genes, whose single counts would then cut the cells into islands.
+        return finish(found, shares, weights, batches)
     shared = found.directions**2 @ (found.variances - found.variances[-1]) / (clipped.variance * weights**2)
     weights = weights * np.maximum(shared, 1e-4) ** SHARED_POWER
     found = _leading(clipped.components(weights, _depth_directions(genes, weights), rough.scores))

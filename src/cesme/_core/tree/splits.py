@@ -64,8 +64,9 @@ def separations(points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nod
     widths = (
         np.maximum(inner(gaps, gaps) - SEARCH_GAIN * noise, 0) * inner(gaps, gaps) / np.maximum(along, 1e-24)
     )
-    # In few dimensions a cloud's pieces are flatter than a Gaussian's halves.
-    return widths / (HALVED * (1 + 2 / points.shape[1]) + SEARCH_CELLS / counts[nodes.children].min(axis=1))
+    smaller = counts[nodes.children].min(axis=1)
+    # In few dimensions a cloud's pieces are flatter than a Gaussian's halves. A lone cell has no width.
+    return np.minimum(widths / (HALVED * (1 + 2 / points.shape[1]) + SEARCH_CELLS / smaller), smaller / 2)
 
 
 @dataclass(frozen=True)
