@@ -132,7 +132,7 @@ def perturbed() -> None:
 def forms() -> None:
     """Score the other forms in which users hold their cells."""
     rows = []
-    for suite, _, adata in labelled(DATA, "tissues", "panel", "paper"):
+    for suite, _, adata in labelled(DATA, "panel", "paper"):
         logged = adata.to_df().to_numpy()
         scaled = np.nan_to_num(sc.pp.scale(logged, max_value=10, copy=True))
         variable = sc.pp.highly_variable_genes(adata, n_top_genes=2000, inplace=False)["highly_variable"]
@@ -170,7 +170,7 @@ def features() -> None:
     """Confidence, markers, new cells and batches, for both tools."""
     zheng = anndata.read_h5ad(DATA / "panel" / "zheng_sorted3774.h5ad")
     kang, rng = anndata.read_h5ad(DATA / "other" / "kang_stim.h5ad"), np.random.default_rng(0)
-    first, is_b = rng.random(zheng.n_obs) < 0.5, (zheng.obs["label5"] == "B cell").to_numpy()
+    first, is_nk = rng.random(zheng.n_obs) < 0.5, (zheng.obs["label5"] == "NK cell").to_numpy()
     effect = np.where(first[:, None], rng.lognormal(0, 0.7, zheng.n_vars), 1)
     batched = anndata.AnnData(
         np.floor(zheng.X.toarray() * effect + rng.random(zheng.shape)), obs=zheng.obs.assign(batch=first)
@@ -192,7 +192,7 @@ def features() -> None:
         gaps = pd.Series(confidence - np.concatenate(list(map(is_right, obs))))
         whole, half, mixed = fit(zheng), fit(zheng[first]), fit(kang, batch_key="label")
         wrong, unsure = ~is_right(whole.obs), whole.obs["k_confidence"].rank(pct=True, method="first") <= 0.1
-        novel = cesme.tl.predict(zheng[~first], fit(zheng[first & ~is_b]), key="k", copy=True).obs[
+        novel = cesme.tl.predict(zheng[~first], fit(zheng[first & ~is_nk]), key="k", copy=True).obs[
             "k_predicted_novel"
         ]
         top = []
@@ -210,8 +210,8 @@ def features() -> None:
             "ARI, predicted half": ari(
                 cesme.tl.predict(zheng[~first], half, key="k", copy=True), "k_predicted"
             ),
-            "withheld B cells flagged": novel[is_b[~first]].mean(),
-            "other cells flagged": novel[~is_b[~first]].mean(),
+            "withheld NK cells flagged": novel[is_nk[~first]].mean(),
+            "other cells flagged": novel[~is_nk[~first]].mean(),
             "Kang: clusters": mixed.uns["k"]["n_clusters"],
             "Kang: ARI with the condition": ari(mixed),
             "ARI, clean": ari(whole),

@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py DATA {tools,million,functions,predict,diagonal,startup}
 
-DATA holds the folders paper and panel. Run nothing else meanwhile.
+DATA holds the labelled sets. Run nothing else meanwhile.
 """
 
 import os
@@ -23,6 +23,7 @@ import scanpy as sc
 from inputs import resampled
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
+from suites import atlas
 from timing import header, measure, report
 
 import cesme
@@ -53,10 +54,11 @@ def tools() -> None:
         inputs[f"{n:,} x 20,000"] = partial(resampled, DATA / "panel" / "zheng_sorted3774.h5ad", n, 20_000)
     for n in (1000, 5000, 20_000):
         inputs[f"{n:,} x 2,000, dense"] = lambda n=n: anndata.AnnData(resampled(PBMC, n).X.toarray())
-    for name in ("cellbench_celseq2_5cl", "zheng_sorted3774", "cao_worm_neuron"):
-        inputs[name] = lambda name=name: cesme.benchmark.prepare(
-            anndata.read_h5ad(DATA / "panel" / f"{name}.h5ad")
+    for name in ("panel/cellbench_celseq2_5cl", "tissues/pbmc3k", "tissues/baron_human", "tissues/kang_ifnb"):
+        inputs[Path(name).name] = lambda name=name: cesme.benchmark.prepare(
+            anndata.read_h5ad(DATA / f"{name}.h5ad")
         )
+    inputs["atlas"] = lambda: cesme.benchmark.prepare(atlas(DATA))
     for name, make in inputs.items():
         adata = make()
         seconds = recipe_seconds(adata)

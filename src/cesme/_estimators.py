@@ -15,7 +15,7 @@ from ._core.numeric.softmax import softmax
 from ._core.runtime.parallel import serial_blas
 from ._plans import fit_rows
 
-# Cells that the start and the rule are learned from: enough for a type of 0.5%, and about a second of work.
+# Cells that the rule is learned from: a hundred for each of sixty types, and about a second of work.
 SKETCH_SIZE = 6000
 
 
@@ -94,11 +94,12 @@ class CESME(_Mixture):
     ridge
         Added to the diagonal of the covariance.
     max_iter
-        Most updates of the transform.
+        Most updates of the transform. The tree's cell types are learned in one, with no EM.
     sketch_size
-        Most cells that the start, the transform and the discriminants are learned from.
+        Most cells that the transform and the discriminants are learned from. The tree sees three times
+        as many.
     random_state
-        Seed.
+        Seed of the samples of large data, and of the papers' starts.
 
     Attributes
     ----------
@@ -162,9 +163,9 @@ class MDGMM(_Mixture):
     max_iter
         Most EM iterations.
     sketch_size
-        Most cells that the start is found on.
+        Most cells that the mixture is started on. The tree sees three times as many.
     random_state
-        Seed.
+        Seed of the samples of large data, and of the papers' starts.
 
     Examples
     --------

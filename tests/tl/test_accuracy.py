@@ -77,9 +77,9 @@ def test_the_bundled_blood_cells(tool):
 
 
 def test_rounding_and_the_seed_change_nothing():
-    X = sc.datasets.pbmc68k_reduced().raw.X
+    X = sc.datasets.pbmc68k_reduced().raw.X.toarray()
     nudged = X.copy()
-    nudged.data[::100] = np.nextafter(nudged.data[::100], np.float32("inf"))
+    nudged.flat[::100] = np.nextafter(X.flat[::100], np.float32("inf"))
     assert adjusted_rand_score(labels_of(X), labels_of(nudged, random_state=1)) > 0.99
 
 

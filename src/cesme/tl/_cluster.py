@@ -62,7 +62,7 @@ def cluster(
     key_added
         The key `k` of the results. One that would replace other data, as `"pca"` would `X_pca`, is refused.
     random_state
-        Seed.
+        Seed of the samples of large data, and of the papers' starts.
     copy
         Return a changed copy and leave `adata` alone.
     **options

@@ -10,7 +10,7 @@ from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
 from .columns import centered_columns, gather
 from .rows import Rows
-from .sampling import Sample, Survey, even_sample
+from .sampling import TINY, Sample, Survey, even_sample
 
 # The customary number of variable genes; 1,000 and 4,000 score the same or lower.
 N_VARIABLE_GENES = 2000
@@ -156,4 +156,8 @@ class Sampler:
         """Read a sketch in one pass; see :meth:`Survey.sample`."""
         sample, genes = self.survey.sample(size, self.seed, groups), np.flatnonzero(self.mask)
         genes = genes[np.argsort(self.survey.gene_keys[genes], kind="stable")]
-        return _sketch(gather(self.rows, sample.cells), sample, self.batches[sample.cells], genes)
+        values = gather(self.rows, sample.cells)
+        if (noise := np.abs(values.data) <= TINY).any():
+            values.data[noise] = 0
+            values.eliminate_zeros()
+        return _sketch(values, sample, self.batches[sample.cells], genes)

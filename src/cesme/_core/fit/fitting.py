@@ -147,6 +147,8 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
     near = numbers[(abs(numbers - best) <= RUNNERS_UP) & (numbers > 1)].tolist()
     if candidates is not None and len(candidates) > 1:
         numbers = numbers[np.isin(numbers, candidates)]
+    else:  # the scores of hundreds of leaves would hide the decision
+        numbers = numbers[: 2 * (max(best, choice.best(None)) + RUNNERS_UP)]
     partitions = {number: choice.labels(number) for number in near}
     selection = Selection(choice.criterion, numbers, choice.scores[numbers - 1], cells.cells, partitions)
 
