@@ -1,6 +1,6 @@
 """Accuracy on the labelled real sets, for docs/accuracy.md.
 
-python benchmarks/accuracy.py DATA {sets,stability,ablation,perturbed,forms,bulk,features}
+python benchmarks/accuracy.py DATA {sets,stability,ablation,forms,bulk,features}
 
 DATA holds the folders tissues, features, panel, paper, bulk and other; data_manifests/ says how to make them.
 """
@@ -111,24 +111,6 @@ def ablation() -> None:
     show_pairs(rows, "variant", "suite")
 
 
-def perturbed() -> None:
-    """Score the tissues and the panel with half of the cells, and with a third of the counts."""
-    rows, rng = [], np.random.default_rng(0)
-    for path in sorted(path for suite in ("tissues", "panel") for path in (DATA / suite).glob("*.h5ad")):
-        adata = anndata.read_h5ad(path)
-        variants = {"half of the cells": adata[rng.random(adata.n_obs) < 0.5].copy()}
-        counts = sparse.csr_matrix(adata.X)
-        if (counts.data % 1 == 0).all():
-            counts.data = rng.binomial(counts.data.astype(int), 1 / 3).astype(np.float32)
-            thinned = anndata.AnnData(counts, obs=adata.obs)
-            variants["a third of the counts"] = thinned[counts.sum(axis=1).A1 > 5]
-        for change, variant in variants.items():
-            variant, about = benchmark.prepare(variant), {"suite": path.parent.name, "change": change}
-            for method, found in ({"cesme": labels_of(variant.X)} | baselines("", variant)).items():
-                rows.append({**about, "method": method, **scores("", variant.obs["label"], found)})
-    show_pairs(rows, ["suite", "change"], "method")
-
-
 def forms() -> None:
     """Score the other forms in which users hold their cells."""
     rows = []
@@ -223,5 +205,5 @@ def features() -> None:
 
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    PARTS = (sets, stability, ablation, perturbed, forms, bulk, features)
+    PARTS = (sets, stability, ablation, forms, bulk, features)
     {part.__name__: part for part in PARTS}[sys.argv[2]]()
