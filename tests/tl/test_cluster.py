@@ -28,6 +28,11 @@ def test_slots(tool, cells, capsys):
     assert record["selection"]["n_clusters"][record["selection"]["score"].argmax()] == 3
 
 
+def test_em_runs_from_the_tree_only_under_the_paper_preset(cells):
+    default, paper = (cesme.MDGMM(3, init="tree", preset=name).fit(cells.X) for name in ("default", "paper"))
+    assert default.n_iter_ == 1 < paper.n_iter_
+
+
 def test_latent_units(cells):
     cesme.tl.cluster(cells)
     cesme.tl.mdgmm(cells)

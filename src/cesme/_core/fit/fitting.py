@@ -159,12 +159,8 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
     if plan.starts_from("ensemble") and not plan.published:
         # Another partition into the tree's number of clusters would not hold the types that it counted.
         init = "tree" if candidates is None else "votes_and_tree"
-    if (
-        isinstance(init, str)
-        and init == "tree"
-        and not choice.is_rough
-        and whole.labels.max() + 1 == best > 1
-    ):
+    from_types = isinstance(init, str) and init == "tree" and not (choice.is_rough or plan.published)
+    if from_types and whole.labels.max() + 1 == best > 1:
         # Types are not Gaussian, so EM would spend a small type's component on a large type's tail.
         return _Outcome(engine.trained(whole.labels[places], whole), Convergence(), sketch, selection)
     starts = TreeStarts(sketch, genes, np.random.default_rng(plan.seed), choice, places)
