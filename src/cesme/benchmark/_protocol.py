@@ -107,7 +107,7 @@ def _graph(adata: AnnData, *, scale: bool) -> AnnData:
         from ._approximate_neighbors import ApproximateNeighbors  # importing pynndescent takes seconds
 
         search = ApproximateNeighbors(n_neighbors=N_NEIGHBORS, random_state=0)
-    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, use_rep="X_pca", transformer=search)
+    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, transformer=search)
     return scratch
 
 
