@@ -10,11 +10,13 @@ import pandas as pd
 import cesme
 
 
-def labels_of(X: Any, *args: int, tool: Callable = cesme.tl.cluster, **options: Any) -> np.ndarray:
+def labels_of(
+    X: Any, *args: int, tool: Callable = cesme.tl.cluster, column: str = "k", **options: Any
+) -> np.ndarray:
     """Return a tool's clusters of a matrix, which is all that it is shown."""
     adata = anndata.AnnData(X)
     tool(adata, *args, key_added="k", **options)
-    return adata.obs["k"].cat.codes.to_numpy()
+    return adata.obs[column].cat.codes.to_numpy()
 
 
 def scores(suite: str, truth: pd.Series, labels: np.ndarray) -> dict[str, float]:
@@ -26,6 +28,32 @@ def scores(suite: str, truth: pd.Series, labels: np.ndarray) -> dict[str, float]
         "type F1": found["type_f1"],
         "named F1": found["named_f1"],
     }
+
+
+def node_f1s(adata: anndata.AnnData, truth: pd.Series, key: str = "cesme") -> pd.Series:
+    """Return the best F1 of each class of ten cells or more with any node of a stored tree."""
+    splits, classes = cesme.get.splits(adata, key), pd.get_dummies(np.asarray(truth), dtype=float)
+    columns = splits["level"].map({"type": key, "subtype": f"{key}_fine"})
+    sides = [
+        adata.obs[c].isin(own)
+        for side in ("left", "right")
+        for c, own in zip(columns, splits[side], strict=True)
+    ]
+    nodes, sizes = np.array([np.ones(adata.n_obs), *sides]), classes.sum()
+    best = (2 * nodes @ classes.to_numpy() / (nodes.sum(axis=1)[:, None] + sizes.to_numpy())).max(axis=0)
+    return pd.Series(best, sizes.index)[sizes >= cesme.metrics.MIN_CLASS_SIZE]
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """Return the expected calibration error over ten equal bins."""
+    bins = np.minimum(np.asarray(confidence) * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, np.subtract(confidence, right))).sum() / len(bins))
+
+
+def is_right(truth: pd.Series, labels: pd.Series) -> np.ndarray:
+    """Tell whether each cell's class is the commonest one in its cluster."""
+    classes = pd.Series(pd.factorize(np.asarray(truth))[0])
+    return (classes.groupby(np.asarray(labels)).transform(lambda own: own.mode()[0]) == classes).to_numpy()
 
 
 def show(rows: list[dict], index: list[str]) -> pd.DataFrame:

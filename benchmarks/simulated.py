@@ -49,22 +49,30 @@ def many() -> None:
     show_pairs(rows, "types", "method")
 
 
+def clouds(n_cells: int, seed: int) -> dict[str, np.ndarray]:
+    """Simulate data of several kinds that hold no clusters."""
+    rng, shape = np.random.default_rng(seed), (n_cells, 1000)
+    rates = rng.lognormal(-1, 1.5, shape[1])
+    return {
+        "Gaussian": rng.normal(size=shape),
+        "Gaussian, 2 features": rng.normal(size=(n_cells, 2)) * [1, 3],
+        "Gaussian, 50 features": rng.normal(size=(n_cells, 50)),
+        "log-normal": rng.lognormal(size=shape),
+        "Poisson": rng.poisson(rates, shape),
+        "two depths": rng.poisson(rates * rng.choice([1, 4], (n_cells, 1))),
+        "uneven depths": rng.poisson(rates * rng.lognormal(0, 0.7, (n_cells, 1))),
+    }
+
+
 def nulls() -> None:
-    """Cluster data with no clusters, and one cloud with a rare type."""
-    rows = []
-    for n_cells, seed in product((50, 200, 5000), range(20)):
-        rng, shape = np.random.default_rng(seed), (n_cells, 1000)
-        rates = rng.lognormal(-1, 1.5, shape[1])
-        clouds = {
-            "Gaussian": rng.normal(size=shape),
-            "Gaussian, 2 features": rng.normal(size=(n_cells, 2)) * [1, 3],
-            "Gaussian, 50 features": rng.normal(size=(n_cells, 50)),
-            "log-normal": rng.lognormal(size=shape),
-            "Poisson": rng.poisson(rates, shape),
-            "two depths": rng.poisson(rates * rng.choice([1, 4], (n_cells, 1))),
-            "uneven depths": rng.poisson(rates * rng.lognormal(0, 0.7, (n_cells, 1))),
+    """Cluster data with no clusters, down to the fine level, and one cloud with a rare type."""
+    rows = [
+        {
+            "cells": n_cells,
+            **{name: not labels_of(X, column="k_fine").any() for name, X in clouds(n_cells, seed).items()},
         }
-        rows.append({"cells": n_cells, **{name: not labels_of(X).any() for name, X in clouds.items()}})
+        for n_cells, seed in product((50, 200, 5000), range(20))
+    ]
     show(rows, ["cells"])
     rows = []
     for n_cells, seed in product((5000, 25_000), range(5)):

@@ -1,6 +1,7 @@
 import numpy as np
 
-from cesme._labels import as_categorical, by_falling_size, cross_table
+from cesme._core.numeric.partitions import cross_table
+from cesme._labels import as_categorical, by_falling_size
 
 
 def test_clusters_are_numbered_by_falling_size():

@@ -95,6 +95,8 @@ class CESME(_Mixture):
         Added to the diagonal of the covariance.
     max_iter
         Most updates of the transform. The tree's cell types are learned in one, with no EM.
+    min_cluster_size
+        Fewest cells in a cluster. The cells of a smaller one go to the next best.
     sketch_size
         Most cells that the transform and the discriminants are learned from. The tree sees three times
         as many.
@@ -134,12 +136,14 @@ class CESME(_Mixture):
         penalty: str | None = None,
         ridge: float | None = None,
         max_iter: int | None = None,
+        min_cluster_size: int = 1,
         sketch_size: int = SKETCH_SIZE,
         random_state: int | None = 0,
     ) -> None:
         self.n_clusters, self.preset, self.init = n_clusters, preset, init
         self.marginals, self.schedule, self.penalty, self.ridge = marginals, schedule, penalty, ridge
         self.max_iter, self.sketch_size, self.random_state = max_iter, sketch_size, random_state
+        self.min_cluster_size = min_cluster_size
 
 
 class MDGMM(_Mixture):
@@ -162,6 +166,8 @@ class MDGMM(_Mixture):
         Whether features that do not tell clusters apart share one mean and variance.
     max_iter
         Most EM iterations.
+    min_cluster_size
+        Fewest cells in a cluster. The cells of a smaller one go to the next best.
     sketch_size
         Most cells that the mixture is started on. The tree sees three times as many.
     random_state
@@ -185,9 +191,11 @@ class MDGMM(_Mixture):
         prior_cells: float | None = None,
         select_genes: bool | None = None,
         max_iter: int | None = None,
+        min_cluster_size: int = 1,
         sketch_size: int = SKETCH_SIZE,
         random_state: int | None = 0,
     ) -> None:
         self.n_clusters, self.preset, self.init = n_clusters, preset, init
         self.prior_cells, self.select_genes = prior_cells, select_genes
         self.max_iter, self.sketch_size, self.random_state = max_iter, sketch_size, random_state
+        self.min_cluster_size = min_cluster_size

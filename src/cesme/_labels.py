@@ -21,14 +21,6 @@ def as_categorical(codes: ArrayLike) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, [str(code) for code in range(codes.max(initial=-1) + 1)])
 
 
-def cross_table(classes: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Count the cells of each class (rows) in each cluster (columns), leaving out negative codes."""
-    table = np.zeros((int(classes.max()) + 1, int(clusters.max()) + 1), dtype=np.int64)
-    known = (classes >= 0) & (clusters >= 0)
-    np.add.at(table, (classes[known], clusters[known]), 1)
-    return table
-
-
 def best_matching(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows and columns of the one-to-one matching that holds the most cells.
 
@@ -37,3 +29,8 @@ def best_matching(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     chance = np.outer(table.sum(axis=1), table.sum(axis=0)) / (float(table.sum()) ** 2 + 1)
     return linear_sum_assignment(table - chance, maximize=True)
+
+
+def names_of(labels: pd.Categorical) -> list[str]:
+    """Return the categories as text."""
+    return [str(name) for name in labels.categories]

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ._core.data.rows import Rows
 from ._core.fit.fitting import Fit, Plan, fit
 from ._core.fit.starting import START_NAMES
-from ._core.models.cesme.engine import CesmeEngine
+from ._core.models.cesme.engine import CesmeEngine, nested_model
 from ._core.models.diagonal.engine import DiagonalEngine
 from ._core.models.engine import Stop
 from ._errors import require_choice, require_count
@@ -57,15 +57,21 @@ def _common_plan(params: Params, engine: Any, own_start: str, n_cells: int) -> P
         if candidates is not None and init.max() + 1 not in candidates:
             raise ValueError(f"init holds {init.max() + 1} clusters, but n_clusters={params['n_clusters']}.")
         candidates = np.array([init.max() + 1])
-    return Plan(
-        engine, candidates, init, "tree", params["preset"] == "paper", params["sketch_size"], int(seed)
-    )
+    require_count("min_cluster_size", least := params["min_cluster_size"], 1)
+    if least * (1 if candidates is None else candidates[0]) > n_cells:
+        raise ValueError(
+            f"{n_cells} cells are too few for n_clusters={params['n_clusters']} with min_cluster_size={least}. "
+            "Lower either."
+        )
+    published = params["preset"] == "paper"
+    return Plan(engine, candidates, init, "tree", published, params["sketch_size"], int(seed), int(least))
 
 
 def _cesme_plan(params: Params, n_cells: int) -> Plan:
-    engine = partial(CesmeEngine, settings=resolve(CESME_PRESETS, params))
+    settings = resolve(CESME_PRESETS, params)
+    engine = partial(CesmeEngine, settings=settings)
     if params["preset"] == "default":
-        return _common_plan(params, engine, "tree", n_cells)
+        return replace(_common_plan(params, engine, "tree", n_cells), nested=partial(nested_model, settings))
     plan = _common_plan(params, engine, "spectral", n_cells)
     candidates = _candidates(PAPER_CANDIDATES, n_cells) if plan.candidates is None else plan.candidates
     return replace(plan, candidates=candidates, selection="criterion")

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ._labels import best_matching, cross_table
+from ._core.numeric.partitions import cross_table
+from ._labels import best_matching
 
 __all__ = ["score"]
 

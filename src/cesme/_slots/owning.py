@@ -6,24 +6,36 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .._saved import SavedModel
+from .._core.tree.lineage import Lineage
+from .._saved.model import SavedModel
+from .._saved.schema import from_plain
 from .reading import require_anndata
 
 #: Every slot that a tool may write for a key, which a second run under that key removes.
 SLOTS = {
     "obs": ("{}_confidence", "{}_novel"),
-    "obsm": ("{}_proba", "X_{}", "{}_latent", "{}_candidates"),
+    "obsm": ("{}_proba", "X_{}", "{}_latent", "{}_leaf", "{}_leaf_proba", "{}_candidates"),
     "layers": ("{}_latent",),
     "var": ("{}_selected",),
     "varm": ("{}_latent_mean",),
     "uns": ("{}", "{}_colors"),
 }
+#: The fine level's slots, which are removed only if a tool wrote them.
+FINE_SLOTS = {"obs": ("{}_fine", "{}_fine_confidence"), "uns": ("{}_fine_colors",)}
 #: No other program writes under the tools' default keys.
 OWN_KEYS = ("cesme", "mdgmm", "seurat_leiden")
 
 
 def has_record(adata: AnnData, key: str, field: str) -> bool:
     return isinstance(adata.uns.get(key), Mapping) and field in adata.uns[key]
+
+
+def _owns_fine(adata: AnnData, key: str) -> bool:
+    """Tell whether the column of the fine level is that of a run under `key`, and not a fit of its own."""
+    is_marked = f"{key}_fine_confidence" in list(adata.obs) or (
+        has_record(adata, key, "model") and adata.uns[key]["model"].get("has_fine_level", False)
+    )
+    return bool(is_marked) and not has_record(adata, f"{key}_fine", "model")
 
 
 def _foreign_slots(adata: AnnData, key: str) -> list[str]:
@@ -42,8 +54,8 @@ def _foreign_slots(adata: AnnData, key: str) -> list[str]:
     return [f"{slot}[{name!r}]" for slot, name in places if name in getattr(adata, slot)]
 
 
-def require_writable(adata: AnnData, key: str) -> None:
-    """Refuse, before any work, a key or an AnnData that results could not be stored in."""
+def require_writable(adata: AnnData, key: str, *, fine: bool = False) -> None:
+    """Refuse, before any work, a key or an AnnData that results could not be stored in, with a `fine` level if asked."""
     require_anndata(adata)
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"key_added must be a non-empty string without '/', not {key!r}.")
@@ -51,16 +63,21 @@ def require_writable(adata: AnnData, key: str) -> None:
         raise ValueError(
             "A view of a backed AnnData cannot hold results. Use restrict_to, or call to_memory()."
         )
-    if foreign := _foreign_slots(adata, key):
+    foreign = _foreign_slots(adata, key)
+    if fine and f"{key}_fine" in list(adata.obs) and not _owns_fine(adata, key):
+        foreign.append(f"obs['{key}_fine']")
+    if foreign:
         raise ValueError(
-            f"The key {key!r} would replace {' and '.join(foreign)}, which cesme did not write. "
+            f"The key {key!r} would replace {' and '.join(foreign)}, which a run under that key did not write. "
             "Choose another key_added, or delete that first."
         )
 
 
-def _replace(adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]]) -> None:
+def _replace(
+    adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]], stale: Mapping[str, tuple[str, ...]]
+) -> None:
     adata.obs[key] = slots["obs"]["{}"]  # first, because it turns a view into a copy
-    for slot, names in SLOTS.items():
+    for slot, names in stale.items():
         entries = getattr(adata, slot)
         if slot in ("obs", "var") and not isinstance(entries, pd.DataFrame):
             entries = entries.ds  # a lazily read table deletes through its xarray dataset
@@ -75,10 +92,13 @@ def write(adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]], *, c
     """Replace what an earlier run left under `key` with `slots`, whose names have {} for the key."""
     if copy:
         adata = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    fine = FINE_SLOTS if _owns_fine(adata, key) else {}
+    stale = {slot: names + fine.get(slot, ()) for slot, names in SLOTS.items()}
     try:
-        _replace(adata, key, slots)
+        _replace(adata, key, slots, stale)
     except KeyboardInterrupt:
-        _replace(adata, key, slots)  # stopping halfway would leave one run's labels with another's model
+        # Stopping halfway would leave one run's labels with another's model.
+        _replace(adata, key, slots, stale)
         raise
     return adata if copy else None
 
@@ -90,4 +110,12 @@ def read_model(adata: AnnData, key: str) -> SavedModel:
         raise KeyError(
             f"uns[{key!r}] holds no model. Run cesme.tl.cluster or cesme.tl.mdgmm first, or pass its key."
         )
-    return SavedModel.from_plain(adata.uns[key]["model"])
+    return from_plain(adata.uns[key]["model"])
+
+
+def read_tree(adata: AnnData, key: str) -> tuple[SavedModel, Lineage]:
+    """Return a stored model, and its tree."""
+    saved = read_model(adata, key)
+    if saved.hierarchy.lineage is None:
+        raise ValueError(f"The model in uns[{key!r}] was stored before fits kept their tree. Fit again.")
+    return saved, saved.hierarchy.lineage

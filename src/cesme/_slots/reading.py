@@ -1,8 +1,8 @@
 """How a matrix, a mask, batches and a restriction are read from an AnnData."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from .._core.data import depth
 from .._core.data.refusals import EmptyCellsError, NonFiniteError, refuse_non_finite
 from .._core.data.rows import Rows
-from .._errors import name_a_few, refuse_empty_cells
+from .._errors import name_a_few, refuse_empty_cells, require_choice
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix | sparse.csr_array
 
@@ -38,6 +39,22 @@ def read_column(adata: AnnData, slot: str, name: str) -> pd.Series:
     """Return a column of `obs` or `var` in memory, even from a lazily read file."""
     column = lookup(adata, slot, name)
     return column if isinstance(column, pd.Series) else column.to_series()
+
+
+def read_labels(adata: AnnData, key: str) -> pd.Categorical:
+    """Return a column of `obs` as a categorical of the values that occur in it."""
+    require_anndata(adata)
+    if key not in list(adata.obs):
+        raise KeyError(
+            f"adata.obs has no column {key!r}. Run the tool that writes it, such as cesme.tl.cluster, or choose "
+            f"among: {name_a_few(list(adata.obs)) or 'none'}."
+        )
+    column = read_column(adata, "obs", key)
+    if column.isna().all():
+        raise ValueError(f"adata.obs[{key!r}] holds no label; at least one cell needs one.")
+    if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
+        raise TypeError(f"adata.obs[{key!r}] holds measurements, not labels. Draw it with sc.pl.umap.")
+    return pd.Categorical(column).remove_unused_categories()
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,21 @@ class Input:
         features = adata.var_names if use_rep is None else pd.RangeIndex(matrix.shape[1]).astype(str)
         record = adata.uns.get("log_normalize", {}) if layer is None and use_rep is None else {}
         return cls(Rows.of(matrix), adata.obs_names, features, float(record.get("target_sum", np.nan)))
+
+    def normalized(
+        self, normalize: bool | str, keep: np.ndarray | None, target: float = np.nan
+    ) -> tuple[Rows, float]:
+        """Return the kept rows, and the total that they were normalised to (by default the median), or NaN."""
+        require_choice("normalize", normalize, ("auto", True, False))
+        rows = replace(self.rows, keep=keep)
+        if not (self.rows.total(depth.Extent.of).needs_normalizing if normalize == "auto" else normalize):
+            return rows, np.nan
+        totals = depth.cell_totals(self.rows)
+        if totals is None:
+            raise ValueError("Negative values cannot be normalised by depth. Pass normalize=False.")
+        if np.isnan(target):
+            target = float(np.median(totals[totals > 0])) if totals.any() else 1.0
+        return depth.normalized(rows, totals, target), target
 
     @contextmanager
     def naming_errors(self, keep: np.ndarray | None = None) -> Iterator[None]:
@@ -131,39 +163,3 @@ def read_batches(
         raise ValueError(f"obs[{batch_key!r}] is missing for cells {cells}. Give every cell a batch.")
     batches = pd.Categorical(column).remove_unused_categories()
     return batches.codes.astype(int), batches.categories.astype(str).to_numpy(dtype=object)
-
-
-@dataclass(frozen=True)
-class Restriction:
-    """The cells to refit, and the labelling that they are taken from."""
-
-    parent: pd.Categorical
-    keep: np.ndarray
-    prefix: str
-
-    @classmethod
-    def read(cls, adata: AnnData, restrict_to: tuple[str, Sequence[str]]) -> "Restriction":
-        """Read scanpy's `(key, categories)` argument."""
-        if isinstance(restrict_to, str) or len(restrict_to) != 2:
-            raise TypeError(
-                "restrict_to must be a column of obs and a list of its values, as in ('cesme', ['0'])."
-            )
-        key, wanted = restrict_to
-        wanted = [str(name) for name in ([wanted] if np.isscalar(wanted) else wanted)]
-        parent = (
-            pd.Categorical(read_column(adata, "obs", key)).remove_unused_categories().rename_categories(str)
-        )
-        if not wanted or not set(wanted) <= set(parent.categories):
-            raise ValueError(
-                f"restrict_to must name values of obs[{key!r}] ({name_a_few(parent.categories)}), "
-                f"not {wanted}."
-            )
-        return cls(parent, parent.isin(wanted), "-".join(wanted) + ",")
-
-    def labels(self, inner: np.ndarray, names: list[str]) -> pd.Categorical:
-        """Return the parent's labels, with the refitted clusters in the place of those they came from."""
-        outer = self.parent[~self.keep].remove_unused_categories().categories
-        place = int((self.parent.categories.get_indexer(outer) < self.parent.codes[self.keep].min()).sum())
-        values = np.array(self.parent, dtype=object)
-        values[self.keep] = np.array(names, dtype=object)[inner]
-        return pd.Categorical(values, list(dict.fromkeys([*outer[:place], *names, *outer[place:]])))

@@ -4,10 +4,11 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from .._labels import best_matching, cross_table
+from .._core.numeric.partitions import cross_table
+from .._labels import best_matching, names_of
+from .._slots.reading import read_labels
 from ..metrics import score
 from ._canvas import ROW_EMS, Canvas, draw_heatmap, heatmap_size
-from ._columns import names_of, read_labels
 
 # The width of a digit of small text.
 DIGIT_EMS = 0.55

@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from .._labels import best_matching, cross_table
+from .._core.numeric.partitions import cross_table
+from .._labels import best_matching, names_of
+from .._slots.reading import read_labels
 from ..metrics import score
 from ..pp._components import principal_components
 from ._canvas import Canvas, add_legend
 from ._colors import MISSING_COLOR, distinct_colors
-from ._columns import names_of, read_labels
 
 # The usual scanpy recipe for an embedding.
 UMAP_GENES = 2000

@@ -7,12 +7,8 @@ from anndata import AnnData
 from numpy.typing import ArrayLike
 
 from .._estimators import CESME, MDGMM
-from ._fit import Options, fit_and_write, make_estimator
-
-
-def _key(key_added: str, default: str, restrict_to: tuple[str, Sequence[str]] | None) -> str:
-    """Follow scanpy: by default, splitting a tool's own clusters does not overwrite them."""
-    return f"{default}_R" if restrict_to and key_added == restrict_to[0] == default else key_added
+from ._fit import fit_and_write
+from ._options import Options, make_estimator
 
 
 def cluster(
@@ -27,12 +23,14 @@ def cluster(
     batch_key: str | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     normalize: bool | str = "auto",
+    min_cluster_size: int = 1,
+    latent: bool = True,
     key_added: str = "cesme",
     random_state: int = 0,
     copy: bool = False,
     **options: Any,
 ) -> AnnData | None:
-    """Cluster cells with CESME, choosing the number of clusters.
+    """Find cell types and their subtypes with CESME, choosing how many there are.
 
     Parameters
     ----------
@@ -54,11 +52,17 @@ def cluster(
     batch_key
         A column of `obs` whose groups the clusters should cut across.
     restrict_to
-        `(column, values)`: refit just those cells, labelled "value,0", "value,1" and so on. The others keep
-        their label and get NaN in numeric results. Splitting `"cesme"` itself writes to `"cesme_R"`.
+        `(column, values)`: refit just those cells, labelled "value,0", "value,1" and so on, and graft them
+        onto the column's tree. The others keep their label. Options that are left out follow the fit that
+        the column comes from. By default the result goes to `f"{column}_R"`, unless `"cesme"` is free.
     normalize
         Whether to depth-normalise and log internally. `"auto"` does so for counts, TPM and FPKM, which it
         tells by their values. The matrix in `adata` is never changed.
+    min_cluster_size
+        Fewest cells in a type or subtype. The cells of a smaller one go to the next best. A subtype always
+        has at least ten.
+    latent
+        Whether to write the latent layer and its means, which take as much memory as the matrix.
     key_added
         The key `k` of the results. One that would replace other data, as `"pca"` would `X_pca`, is refused.
     random_state
@@ -75,9 +79,11 @@ def cluster(
 
         - `obs[k]`: the clusters "0", "1", ... by falling size
         - `obs[f"{k}_confidence"]`: the calibrated probability of each cell's cluster
+        - `obs[f"{k}_fine"]` and `obs[f"{k}_fine_confidence"]`: under the default preset, the subtypes "3,0",
+          "3,1", ... of each cluster "3"; one with no subtypes keeps its name
         - `obsm[f"{k}_proba"]`: the raw posterior
         - `obsm[f"X_{k}"]`: discriminant coordinates
-        - `obsm[f"{k}_candidates"]`: the partitions at nearby numbers of clusters, if several were compared
+        - `obsm[f"{k}_leaf"]` and `obsm[f"{k}_leaf_proba"]`: what :func:`cut` reads
         - `layers[f"{k}_latent"]` and `varm[f"{k}_latent_mean"]`: the transformed values and their means; with
           `use_rep`, `obsm[f"{k}_latent"]` and no gene slot
         - `var[f"{k}_selected"]`: the genes that the rule uses
@@ -91,10 +97,16 @@ def cluster(
     4
     """
     estimator = make_estimator(
-        CESME, options, n_clusters=n_clusters, preset=preset, init=init, random_state=random_state
+        CESME,
+        options,
+        n_clusters=n_clusters,
+        preset=preset,
+        init=init,
+        min_cluster_size=min_cluster_size,
+        random_state=random_state,
     )
-    reading = Options(layer, use_rep, mask_var, batch_key, restrict_to, normalize)
-    return fit_and_write(adata, estimator, reading, _key(key_added, "cesme", restrict_to), copy=copy)
+    reading = Options(layer, use_rep, mask_var, batch_key, restrict_to, normalize, latent)
+    return fit_and_write(adata, estimator, reading, key_added, copy=copy)
 
 
 def mdgmm(
@@ -109,6 +121,8 @@ def mdgmm(
     batch_key: str | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     normalize: bool | str = "auto",
+    min_cluster_size: int = 1,
+    latent: bool = True,
     key_added: str = "mdgmm",
     random_state: int = 0,
     copy: bool = False,
@@ -117,13 +131,14 @@ def mdgmm(
     """Cluster cells or bulk samples with a diagonal Gaussian mixture, choosing the number of clusters.
 
     The parameters are those of :func:`cluster`, and `options` go to :class:`~cesme.MDGMM`. Under either
-    preset, the number of clusters is chosen as :func:`cluster` does by default.
+    preset, the number of clusters is chosen as :func:`cluster` does by default. There is no fine level.
 
     Returns
     -------
     anndata.AnnData or None
         The copy, if one was asked for. For the key `k`, it writes `obs[k]`, `obs[f"{k}_confidence"]`,
-        `obsm[f"{k}_proba"]`, `obsm[f"X_{k}"]`, `obsm[f"{k}_candidates"]`, `layers[f"{k}_latent"]`,
+        `obsm[f"{k}_proba"]`, `obsm[f"X_{k}"]`, `obsm[f"{k}_leaf"]`, `obsm[f"{k}_leaf_proba"]`,
+        `layers[f"{k}_latent"]`,
         `varm[f"{k}_latent_mean"]`, `var[f"{k}_selected"]` and `uns[k]`, as :func:`cluster` does. The latent
         values are in units of each gene's pooled within-cluster standard deviation.
 
@@ -135,7 +150,13 @@ def mdgmm(
     3
     """
     estimator = make_estimator(
-        MDGMM, options, n_clusters=n_clusters, preset=preset, init=init, random_state=random_state
+        MDGMM,
+        options,
+        n_clusters=n_clusters,
+        preset=preset,
+        init=init,
+        min_cluster_size=min_cluster_size,
+        random_state=random_state,
     )
-    reading = Options(layer, use_rep, mask_var, batch_key, restrict_to, normalize)
-    return fit_and_write(adata, estimator, reading, _key(key_added, "mdgmm", restrict_to), copy=copy)
+    reading = Options(layer, use_rep, mask_var, batch_key, restrict_to, normalize, latent)
+    return fit_and_write(adata, estimator, reading, key_added, copy=copy)

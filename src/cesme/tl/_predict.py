@@ -1,23 +1,21 @@
 """Labelling new cells with a stored model."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .._core.data.blocks import Block
 from .._core.data.refusals import refuse_non_finite
 from .._core.fit.novelty import is_novel
-from .._core.models.calibration import confidence
-from .._core.models.model import Model
 from .._core.runtime.parallel import serial_blas
 from .._errors import name_a_few
-from .._saved import SavedModel
-from .._slots.names import cluster_names
-from .._slots.owning import read_model, require_writable, write
-from .._slots.reading import Input, read_batches
+from .._saved.model import SavedModel
+from .._slots.levels import level_columns
+from .._slots.names import find_source, leaf_names, type_names
+from .._slots.owning import has_record, read_model, require_writable, write
+from .._slots.reading import Input, read_batches, read_labels, require_anndata
 
 # With fewer of its genes than this, a rule is no longer the one that was fitted.
 MIN_SHARED = 0.5
@@ -38,19 +36,31 @@ def _match_features(saved: SavedModel, features: pd.Index, *, by_name: bool) -> 
         )
     first = np.flatnonzero(~features.duplicated())
     columns = np.r_[first, -1][features[first].get_indexer(wanted)]
-    present = columns[saved.model.genes] >= 0
+    genes = saved.hierarchy.classifier.stages[0].model.genes
+    present = columns[genes] >= 0
     if present.mean() < MIN_SHARED:
         raise ValueError(
             f"The query has only {present.sum()} of the {len(present)} genes that the rule uses, and at "
-            f"least half are needed; it lacks {name_a_few(wanted[saved.model.genes[~present]])}. Check that "
+            f"least half are needed; it lacks {name_a_few(wanted[genes[~present]])}. Check that "
             "both use the same kind of gene name, or refit the reference with mask_var set to shared genes."
         )
     return columns
 
 
-def _label(model: Model, block: Block, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    logits = model.logits(block, batches)
-    return logits.argmax(axis=1), confidence(logits, model.temperature).astype(np.float32)
+def _levels(reference: AnnData, key: str) -> tuple[str, SavedModel, dict[str, np.ndarray]]:
+    """Return the key and the model of the fit behind a column, and its leaves' names at each level to write."""
+    require_anndata(reference)
+    if key in list(reference.obs) and not has_record(reference, key, "model"):
+        labels = read_labels(reference, key)
+        if (source := find_source(reference, key, labels)) is not None:
+            return source.key, source.saved, {"{}": labels.categories.to_numpy(dtype=object)[source.groups]}
+    saved = read_model(reference, key)
+    levels = {"{}": type_names(reference, key, saved)[saved.hierarchy.types]}
+    return (
+        key,
+        saved,
+        levels | ({"{}_fine": leaf_names(reference, key, saved)} if saved.has_fine_level else {}),
+    )
 
 
 def predict(
@@ -77,7 +87,7 @@ def predict(
     reference
         An AnnData on which :func:`cluster` or :func:`mdgmm` has run.
     key
-        The key that the tool wrote to.
+        The key that the tool wrote to, or a column that renames or merges its clusters, such as a cut.
     key_added
         The key `p` of the results; by default `f"{key}_predicted"`.
     layer, use_rep, batch_key
@@ -90,7 +100,8 @@ def predict(
     -------
     anndata.AnnData or None
         The copy, if one was asked for. `obs[p]` holds the reference's current names for the clusters,
-        `obs[f"{p}_confidence"]` their calibrated probability, and `obs[f"{p}_novel"]` the flag.
+        `obs[f"{p}_confidence"]` their calibrated probability, and `obs[f"{p}_novel"]` the flag. A fit's
+        subtypes go to `obs[f"{p}_fine"]` and `obs[f"{p}_fine_confidence"]`.
 
     Examples
     --------
@@ -102,8 +113,9 @@ def predict(
     4
     """
     key_added = f"{key}_predicted" if key_added is None else key_added
-    require_writable(query, key_added)
-    saved, params = read_model(reference, key), reference.uns[key]["params"]
+    fit, saved, levels = _levels(reference, key)
+    require_writable(query, key_added, fine=len(levels) > 1)
+    params, types = reference.uns[fit]["params"], saved.hierarchy.types
     if use_rep is not None and "use_rep" not in params:
         raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")
     use_rep = use_rep or params.get("use_rep")
@@ -121,19 +133,27 @@ def predict(
         list(source.rows.map(refuse_non_finite, np.arange(query.n_obs)))
         rows = source.rows if use_rep else saved.scale.match(source.rows, columns, source.target_sum)
         rows = rows.with_columns(columns)
-        model = saved.model.with_genes(columns[saved.model.genes] >= 0).with_new_batches(rows, batches)
-        labels, confidences = map(
-            np.concatenate, zip(*rows.map(partial(_label, model), batches), strict=True)
+        classifier = saved.hierarchy.classifier.changed(
+            lambda model: model.with_genes(columns[model.genes] >= 0)
         )
-        genes = saved.profile.variable[columns[saved.profile.variable] >= 0]
-        novel = is_novel(rows, genes, saved.profile, labels, batches if len(model.centers) > 1 else None)
+        classifier = classifier.with_new_batches(rows, batches)
+        assignment, _ = replace(saved.hierarchy, classifier=classifier).assign(rows, batches)
+        genes, has_batches = (
+            saved.variable[columns[saved.variable] >= 0],
+            len(classifier.stages[0].model.centers) > 1,
+        )
+        novel = is_novel(
+            rows,
+            genes,
+            saved.profile.merged(types),
+            types[assignment.leaves],
+            batches if has_batches else None,
+        )
 
-    names = cluster_names(reference, key, saved)
-    obs = {
-        "{}": pd.Categorical(names[labels], pd.unique(names)),
-        "{}_confidence": confidences,
-        "{}_novel": novel,
-    }
+    obs = {}
+    for level, names in levels.items():
+        obs |= level_columns(level, assignment, names)
+    obs["{}_novel"] = novel
     result = write(query, key_added, {"obs": obs}, copy=copy)
     sc.logging.info(f"    added obs[{key_added!r}], with {novel.sum()} novel cells", time=start)
     return result

@@ -7,6 +7,10 @@ import numpy as np
 from .blocks import Block, as_csr, stored
 
 
+class ConstantError(ValueError):
+    """Cells that do not differ in any gene."""
+
+
 class EmptyCellsError(ValueError):
     """Cells at the positions `args[0]` have no counts."""
 

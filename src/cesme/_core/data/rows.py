@@ -86,6 +86,8 @@ class Rows:
     #: One divisor per row of the source, applied before log1p.
     size_factors: np.ndarray | None = None
     reading: Reading = Reading()
+    #: Raises the stored values in a block, for a pass whose result per block is large.
+    least_entries: int = 0
 
     @classmethod
     def of(cls, matrix: Any) -> "Rows":
@@ -102,6 +104,12 @@ class Rows:
     def with_columns(self, columns: np.ndarray) -> "Rows":
         """Return the same cells with the source's columns picked and ordered; -1 gives a column of zeros."""
         return replace(self, reading=replace(self.reading, columns=columns))
+
+    def of_cells(self, cells: np.ndarray) -> "Rows":
+        """Return those of the cells that a mask picks."""
+        keep = np.ones(self.source.shape[0], dtype=bool) if self.keep is None else self.keep.copy()
+        keep[keep] = cells
+        return replace(self, keep=keep)
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -128,6 +136,7 @@ class Rows:
         if is_dask(self.source):
             return [slice(*edges) for edges in pairwise(np.cumsum([0, *self.source.chunks[0]]).tolist())]
         size = max(BLOCK_ENTRIES * (1 if self.is_sparse else 2), ENTRIES_PER_GENE * self.source.shape[1])
+        size = max(size, self.least_entries)
         shared = 2 if self.n_stored > BLOCK_ENTRIES / 5 else 1
         return spans(cells, max(self.n_stored / size, cells / MAX_BLOCK_ROWS, shared))
 

@@ -1,7 +1,9 @@
 """The in-memory sample that a fit works on, in an order derived from the values alone."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -9,6 +11,7 @@ from scipy import ndimage, sparse
 from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
 from .columns import centered_columns, gather
+from .refusals import ConstantError
 from .rows import Rows
 from .sampling import TINY, Sample, Survey, even_sample
 
@@ -114,6 +117,19 @@ class Labelled:
         """Each cluster's share of all the cells that the sketch stands for."""
         return np.bincount(self.labels, self.sketch.weights) / self.sketch.weights.sum()
 
+    def clusters(self) -> list[tuple[np.ndarray, Callable[[], Sketch | None]]]:
+        """Return each cluster's rows, and a function that makes their sketch; None if they are all alike."""
+        sketch, by_cell = self.sketch, self.sketch.values.tocsr()
+
+        def part(rows: np.ndarray) -> Sketch | None:
+            sample = Sample(sketch.cells[rows], sketch.weights[rows])
+            with suppress(ConstantError):
+                return _sketch(by_cell[rows].tocsc(), sample, sketch.batches[rows], sketch.genes)
+            return None
+
+        members = [np.flatnonzero(self.labels == cluster) for cluster in range(self.labels.max() + 1)]
+        return [(rows, partial(part, rows)) for rows in members]
+
     def thinned(self, size: int) -> tuple[Sketch, np.ndarray]:
         """Return a sketch of at most `size` of the rows, drawn evenly from the clusters, and their places."""
         sketch, labels = self.sketch, self.labels
@@ -131,7 +147,7 @@ def _sketch(values: sparse.csc_array, sample: Sample, batches: np.ndarray, genes
     variance[tied == 1] = 0
     genes = genes[variance[genes] > 0]
     if not len(genes):
-        raise ValueError(
+        raise ConstantError(
             "At least 2 cells that differ are needed, but every gene is constant over these cells."
         )
     genes = genes[np.argsort(mean[genes], kind="stable")]

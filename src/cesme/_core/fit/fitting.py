@@ -1,7 +1,7 @@
 """A whole fit: sketch, number of clusters, start, EM and labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,15 +9,17 @@ from ..data.rows import Rows
 from ..data.sketch import Labelled, Sampler, Sketch
 from ..models.engine import Convergence, Engine, Run
 from ..models.model import Model
+from ..models.transform import Scaling, Transform
 from ..numeric.partitions import compact
 from ..runtime.parallel import serial_blas
 from ..runtime.progress import progress
 from ..starts.named import Starts
-from ..tree.choice import choose
+from ..tree.choice import Choice, choose
 from ..tree.sampling import tree_sketch
-from .starting import TreeStarts
+from .sizes import large_clusters
+from .starting import TreeStarts, start_labels
 
-# Partitions kept on each side of the chosen one.
+# Scores are kept up to twice this many clusters past twice the tree's number.
 RUNNERS_UP = 3
 
 
@@ -36,6 +38,9 @@ class Plan:
     published: bool
     sketch_size: int
     seed: int
+    min_cluster_size: int
+    #: Makes the model of one type's subtypes; None for a flat fit.
+    nested: Callable[[Labelled, np.ndarray, Transform | Scaling, int], Model] | None = None
 
     def starts_from(self, name: str) -> bool:
         """Tell whether the start is the one of this name."""
@@ -52,30 +57,11 @@ class Plan:
 
 @dataclass(frozen=True)
 class Selection:
-    """The score of each candidate number of clusters, and the partitions near the chosen one."""
+    """The score of each candidate number of clusters."""
 
     criterion: str
     n_clusters: np.ndarray
     scores: np.ndarray
-    #: The positions of some cells, and their labels by number of clusters.
-    cells: np.ndarray
-    partitions: dict[int, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A model, with how it was reached."""
-
-    model: Model
-    labels: np.ndarray
-    sketch: Sketch
-    selection: Selection
-    convergence: Convergence
-
-    @property
-    def selected(self) -> np.ndarray:
-        """The mask of the genes that the rule uses."""
-        return np.isin(np.arange(len(self.sketch.mean)), self.model.genes) & (len(self.model.means) > 1)
 
 
 @dataclass(frozen=True)
@@ -84,8 +70,24 @@ class _Outcome:
 
     model: Model
     convergence: Convergence
+    #: The cells that the model was fitted on, and those that the tree saw, if one was grown.
     sketch: Sketch
+    cells: Sketch
+    choice: Choice | None
     selection: Selection
+
+
+@dataclass(frozen=True)
+class Fit(_Outcome):
+    """A model, with how it was reached."""
+
+    plan: Plan
+    labels: np.ndarray
+
+    @property
+    def selected(self) -> np.ndarray:
+        """The mask of the genes that the rule uses."""
+        return np.isin(np.arange(len(self.sketch.mean)), self.model.genes) & (len(self.model.means) > 1)
 
 
 def _best_run(engine: Engine, starts: Starts, init: str | np.ndarray, n_clusters: int) -> Run | None:
@@ -118,15 +120,13 @@ def _by_criterion(sampler: Sampler, plan: Plan) -> _Outcome:
     genes, rng = sketch.genes if plan.published else sketch.variable_genes, np.random.default_rng(plan.seed)
     engine, starts = plan.engine(sketch, genes), Starts(sketch, genes, rng)
     if plan.starts_from("tree"):
-        starts = TreeStarts(sketch, genes, rng, choose(sketch, plan.candidates), np.arange(len(sketch)))
-    best, scores, partitions = None, {}, {}
+        starts = TreeStarts(sketch, genes, rng, choose(sketch, plan.candidates).labels)
+    best, scores = None, {}
     for n_clusters in progress(plan.candidates.tolist(), "Comparing numbers of clusters"):
         run = _best_run(engine, starts, plan.init, n_clusters)
         if run is not None and not run.step.fills_clusters and len(plan.candidates) > 1:
             continue
         scores[n_clusters] = 0.0 if run is None else run.step.criterion
-        if run is not None and plan.selection == "criterion":
-            partitions[n_clusters] = run.step.labels
         if scores[n_clusters] >= max(scores.values()):
             best = run
     if not scores:
@@ -135,8 +135,9 @@ def _by_criterion(sampler: Sampler, plan: Plan) -> _Outcome:
         )
     criterion = "Criterion Cr" if plan.selection == "criterion" else "Fit's score"
     numbers, values = np.array(list(scores)), np.array(list(scores.values()))
-    selection = Selection(criterion, numbers, values, sketch.cells, partitions)
-    return _Outcome(*_finish(engine, best, sampler), sketch, selection)
+    return _Outcome(
+        *_finish(engine, best, sampler), sketch, sketch, None, Selection(criterion, numbers, values)
+    )
 
 
 def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
@@ -144,15 +145,15 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
     cells, candidates = tree_sketch(sampler, plan.sketch_size), plan.candidates
     choice = choose(cells, candidates)
     best, numbers = choice.best(candidates), np.arange(1, len(choice.scores) + 1)
-    near = numbers[(abs(numbers - best) <= RUNNERS_UP) & (numbers > 1)].tolist()
     if candidates is not None and len(candidates) > 1:
         numbers = numbers[np.isin(numbers, candidates)]
     else:  # the scores of hundreds of leaves would hide the decision
         numbers = numbers[: 2 * (max(best, choice.best(None)) + RUNNERS_UP)]
-    partitions = {number: choice.labels(number) for number in near}
-    selection = Selection(choice.criterion, numbers, choice.scores[numbers - 1], cells.cells, partitions)
+    selection = Selection(choice.criterion, numbers, choice.scores[numbers - 1])
 
-    whole = Labelled(cells, choice.labels(best))
+    whole = Labelled(
+        cells, start_labels(cells, choice, best, plan.min_cluster_size if candidates is not None else 1)
+    )
     sketch, places = whole.thinned(plan.sketch_size)
     genes = sketch.genes[plan.published | np.isin(sketch.genes, choice.genes)]
     engine, init = plan.engine(sketch, genes), plan.init
@@ -162,35 +163,52 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
     from_types = isinstance(init, str) and init == "tree" and not (choice.is_rough or plan.published)
     if from_types and whole.labels.max() + 1 == best > 1:
         # Types are not Gaussian, so EM would spend a small type's component on a large type's tail.
-        return _Outcome(engine.trained(whole.labels[places], whole), Convergence(), sketch, selection)
-    starts = TreeStarts(sketch, genes, np.random.default_rng(plan.seed), choice, places)
-    return _Outcome(*_finish(engine, _best_run(engine, starts, init, best), sampler), sketch, selection)
+        model = engine.trained(whole.labels[places], whole)
+        return _Outcome(model, Convergence(), sketch, cells, choice, selection)
+    starts = TreeStarts(sketch, genes, np.random.default_rng(plan.seed), lambda _: whole.labels[places])
+    run = _best_run(engine, starts, init, best)
+    return _Outcome(*_finish(engine, run, sampler), sketch, cells, choice, selection)
 
 
-def _by_size(model: Model, labels: np.ndarray, candidates: np.ndarray | None) -> tuple[Model, np.ndarray]:
-    """Order a model's clusters by falling size, dropping empty ones if that number is allowed."""
-    sizes = np.bincount(labels, minlength=len(model.means))
-    n_kept = np.count_nonzero(sizes)
-    if candidates is not None and n_kept not in candidates:
-        raise ValueError(
-            f"Only {n_kept} of {len(sizes)} clusters kept any cell. Lower n_clusters, or try another init."
+def _by_size(model: Model, rows: Rows, batches: np.ndarray, plan: Plan) -> tuple[Model, np.ndarray]:
+    """Order a model's clusters by falling size, dropping small ones if the number that is left is allowed."""
+    kept, labels = large_clusters(model, rows, batches, plan.min_cluster_size)
+    if plan.candidates is not None and len(kept) not in plan.candidates:
+        least = (
+            "any cell" if plan.min_cluster_size == 1 else f"min_cluster_size={plan.min_cluster_size} cells"
         )
-    order = np.argsort(-sizes, kind="stable")
-    return model.with_clusters(order[:n_kept]), np.argsort(order)[labels]
+        raise ValueError(
+            f"Only {len(kept)} of {len(model.means)} clusters kept {least}. Lower n_clusters, or try another init."
+        )
+    return model.with_clusters(kept), labels
 
 
-def fit(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray) -> Fit:
-    """Fit a model to the genes in `mask`; `batches` numbers each cell's batch from 0."""
+def _require_few_batches(batches: np.ndarray, plan: Plan) -> None:
     if batches.any() and 2 * (batches.max() + 1) > min(len(batches), plan.sketch_size):
         raise ValueError(
             f"{batches.max() + 1:,} batches are too many: a fit needs two cells a batch, and sees "
             f"{min(len(batches), plan.sketch_size):,}. batch_key must name groups, not a measurement."
         )
+
+
+def fit(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray) -> Fit:
+    """Fit a model to the genes in `mask`; `batches` numbers each cell's batch from 0."""
+    _require_few_batches(batches, plan)
     with serial_blas():
         outcome = (_by_tree if plan.needs_tree else _by_criterion)(
             Sampler(rows, mask, batches, plan.seed), plan
         )
         model, labels = outcome.model, np.zeros(rows.shape[0], int)
         if len(model.means) > 1:
-            model, labels = _by_size(model, rows.stack(model.labels, batches), plan.candidates)
-    return Fit(model, labels, outcome.sketch, outcome.selection, outcome.convergence)
+            model, labels = _by_size(model, rows, batches, plan)
+    return Fit(**{**vars(outcome), "model": model}, plan=plan, labels=labels)
+
+
+def train(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray, labels: np.ndarray) -> Fit:
+    """Return the flat model of given labels, which stay as they are."""
+    _require_few_batches(batches, plan)
+    sketch = Sampler(rows, mask, batches, plan.seed).draw(plan.sketch_size, labels)
+    engine, own = plan.engine(sketch, sketch.variable_genes), labels[sketch.cells]
+    model = engine.trained(own, Labelled(sketch, own)) if labels.any() else engine.single()
+    selection = Selection("", np.array([len(model.means)]), np.zeros(1))
+    return Fit(model, Convergence(), sketch, sketch, None, selection, replace(plan, nested=None), labels)

@@ -1,61 +1,72 @@
-"""The last pass over the cells, which yields everything that a tool reports."""
+"""The passes over all cells that yield what a tool reports."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..data.blocks import Block, detected, per_entry, stored, with_values
+from ..data.blocks import Block, per_entry, stored, take_columns, with_values
 from ..data.moments import Moments
 from ..data.rows import Rows, is_dask
-from ..models.calibration import confidence
 from ..models.model import Model
 from ..numeric.partitions import one_hot
-from ..numeric.softmax import softmax
 from ..runtime.memory import require_memory
-from .fitting import Fit
+from .hierarchy import Assignment, Hierarchy
 from .profile import Profile
 
 # Bytes per cell, and per cell and cluster, of the results and of the mixture's refit over all cells.
-CELL_BYTES = 100
+CELL_BYTES = 200
 CLUSTER_BYTES = 48
 # Clusters assumed by the estimate that is made before their number is known.
 USUAL_CLUSTERS = 15
 
 
-def require_room(rows: Rows) -> None:
+def require_room(rows: Rows, *, latent: bool) -> None:
     """Refuse, before any pass, a job whose results cannot fit in memory."""
     needed = rows.source.shape[0] * (CELL_BYTES + CLUSTER_BYTES * USUAL_CLUSTERS)
-    if not is_dask(rows.source):
+    if latent and not is_dask(rows.source):
         needed += rows.n_stored * (8 if rows.is_sparse else 4)
     way_out = (
-        "Open the data with anndata.experimental.read_lazy, which leaves the latent layer lazy, or subset it."
+        "Pass latent=False, open the data with anndata.experimental.read_lazy, which leaves the latent "
+        "layer lazy, or subset it."
     )
     require_memory(needed, "The result", way_out)
 
 
-class PerCell(NamedTuple):
-    """Float32 results, a row for each cell that took part."""
+@dataclass(frozen=True)
+class Labelling:
+    """A hierarchy whose subtypes stand by falling size, and what it makes of its own cells."""
 
-    confidence: np.ndarray
+    hierarchy: Hierarchy
+    assignment: Assignment
+    #: Cells by types.
     posterior: np.ndarray
-    coordinates: np.ndarray
-    #: The number of genes above zero.
-    detected: np.ndarray
+    #: Of the leaves.
+    profile: Profile
+
+    @classmethod
+    def of(cls, hierarchy: Hierarchy, rows: Rows, batches: np.ndarray, *first: np.ndarray) -> "Labelling":
+        """Label and summarise the cells. See `Classifier.classify`."""
+        (leaves, probabilities), posterior = hierarchy.assign(rows, batches, *first)
+        order = np.lexsort([-np.bincount(leaves, minlength=len(hierarchy.types)), hierarchy.types])
+        assignment = Assignment(np.argsort(order).astype(np.int32)[leaves], probabilities[:, order])
+        profile = Profile.read(rows, assignment.leaves, len(order))
+        return cls(hierarchy.reordered(order), assignment, posterior, profile)
 
 
 @dataclass(frozen=True)
-class Outputs:
-    """Everything that the last pass yields. The latent layer covers all cells, and is lazy for Dask input."""
+class LatentValues:
+    """A model's view of its cells."""
 
-    cells: PerCell
-    latent: Any
+    #: Float32, a row for each cell that took part.
+    coordinates: np.ndarray
+    #: A row for every cell; lazy for Dask input.
+    layer: Any = None
     #: Genes by batches.
-    latent_means: np.ndarray
-    profile: Profile
+    means: np.ndarray | None = None
 
 
 def _layer(latent: Block, keep: np.ndarray) -> Block:
@@ -66,52 +77,17 @@ def _layer(latent: Block, keep: np.ndarray) -> Block:
     return with_values(latent, np.where(per_entry(latent, keep), stored(latent), np.float32("nan")))
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """Moments by cluster of the latent, observed and detected values, and by batch. Blocks add up."""
-
-    latent: Moments
-    observed: Moments
-    detected: Moments
-    by_batch: Moments
-    negative: bool
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(
-            self.latent + other.latent,
-            self.observed + other.observed,
-            self.detected + other.detected,
-            self.by_batch + other.by_batch,
-            self.negative or other.negative,
-        )
-
-
-def _summarize(
-    model: Model, with_layer: bool, block: Block, keep: np.ndarray, labels: np.ndarray, batches: np.ndarray
-) -> tuple[Block | None, PerCell, _Sums]:
-    """Return a block's latent values, its per-cell results, and its sums."""
+def _transform(
+    model: Model, with_layer: bool, block: Block, keep: np.ndarray, batches: np.ndarray
+) -> tuple[Block | None, np.ndarray, Moments]:
+    """Return a block's latent values, its coordinates, and its sums by batch."""
     latent = model.transform(block)
     layer = _layer(latent, keep) if with_layer else None
     if not keep.all():
-        block, latent, labels, batches = block[keep], latent[keep], labels[keep], batches[keep]
-    logits, coordinates = model.evaluate(block, latent, batches)
-    above_zero = detected(block)
-    per_cell = (
-        confidence(logits, model.temperature),
-        softmax(logits)[0],
-        coordinates,
-        above_zero.sum(axis=1),
-    )
-    members, origin = one_hot(labels, len(model.means)), np.zeros(block.shape[1])
-    by_cluster = partial(Moments.of, posterior=members, origin=origin)
-    of_latent, n_batches = by_cluster(latent), len(model.centers)
-    by_batch = (
-        Moments.of(latent, one_hot(batches, n_batches), origin) if n_batches > 1 else of_latent.pooled()
-    )
-    sums = _Sums(
-        of_latent, by_cluster(block), by_cluster(above_zero), by_batch, stored(block).min(initial=0) < 0
-    )
-    return layer, PerCell(*(part.astype(np.float32) for part in per_cell)), sums
+        latent, batches = latent[keep], batches[keep]
+    coordinates = model.project(take_columns(latent, model.genes), batches, model.axes)
+    sums = Moments.of(latent, one_hot(batches, len(model.centers)), np.zeros(block.shape[1]))
+    return layer, coordinates.astype(np.float32), sums
 
 
 def _lazy_block(model: Model, block: Block, keep: np.ndarray) -> Any:
@@ -129,27 +105,26 @@ def _lazy_layer(model: Model, rows: Rows, keep: np.ndarray) -> Any:
     )
 
 
-def collect(rows: Rows, fit: Fit, batches: np.ndarray) -> Outputs:
-    """Apply a fitted model to its own cells."""
+def latent_values(rows: Rows, model: Model, batches: np.ndarray, *, with_layer: bool) -> LatentValues:
+    """Apply a model's transform to its own cells."""
+    if not with_layer:
+        return LatentValues(rows.stack(model.coordinates, batches).astype(np.float32))
     everyone, lazy = replace(rows, keep=None), is_dask(rows.source)
     keep = np.ones(everyone.shape[0], dtype=bool) if rows.keep is None else rows.keep
-    spread = np.zeros((2, len(keep)), dtype=int)
-    spread[:, keep] = fit.labels, batches
-    parts: list[PerCell] = []
-    total: _Sums | None = None
+    spread = np.zeros(len(keep), dtype=int)
+    spread[keep] = batches
+    parts: list[np.ndarray] = []
+    total: Moments | None = None
 
     def layers() -> Iterator[Any]:
         nonlocal total
-        for layer, cells, sums in everyone.map(partial(_summarize, fit.model, not lazy), keep, *spread):
-            parts.append(cells)
+        for layer, coordinates, sums in everyone.map(partial(_transform, model, not lazy), keep, spread):
+            parts.append(coordinates)
             total = sums if total is None else total + sums
             yield layer
 
     if lazy:
         list(layers())
-    layer = _lazy_layer(fit.model, everyone, keep) if lazy else everyone.assemble(layers())
+    layer = _lazy_layer(model, everyone, keep) if lazy else everyone.assemble(layers())
     assert total is not None
-    fractions = total.detected.means * (np.nan if total.negative else 1)
-    profile = Profile.of(total.latent, total.observed, fractions, fit.sketch.genes, fit.sketch.variable_genes)
-    per_cell = PerCell(*map(np.concatenate, zip(*parts, strict=True)))
-    return Outputs(per_cell, layer, total.by_batch.means.T, profile)
+    return LatentValues(np.concatenate(parts), layer, total.means.T)

@@ -1,55 +1,113 @@
-"""What each cluster looks like in every gene, which gives its markers."""
+"""What each group of cells looks like in every gene, which gives its markers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..data.moments import Moments
+from ..data.blocks import Block, as_csr
+from ..data.refusals import refuse_non_finite
+from ..data.rows import Rows
+from ..numeric.partitions import one_hot
+from ..runtime.parallel import kernel
+
+# Bins of a cell's number of detected genes: each 2% wider than the last, up to a quarter of a million.
+BINS_PER_DOUBLING = 32
+DEPTH_BINS = 18 * BINS_PER_DOUBLING
+# A block holds this many times as many values as its sums, so that reading outweighs adding them up.
+VALUES_PER_SUM = 2
 
 
-def standardized_differences(sizes: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return Cohen's d of each cluster against all other cells, clusters by genes."""
-    centered = means - sizes @ means / sizes.sum()
-    other_means = of_the_others(sizes, centered)
-    other_variances = np.maximum(of_the_others(sizes, variances + centered**2) - other_means**2, 0)
-    # The small share of the squared gap keeps a gene that is constant on both sides finite.
-    gaps = centered - other_means
-    return gaps / np.sqrt((variances + other_variances) / 2 + 1e-4 * gaps**2 + 1e-300)
+@kernel
+def _sum_groups(
+    values: np.ndarray,
+    genes: np.ndarray,
+    indptr: np.ndarray,
+    groups: np.ndarray,
+    sums: np.ndarray,
+    detected: np.ndarray,
+) -> None:
+    for row in range(len(groups)):
+        own, count = sums[groups[row]], 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            gene, value = np.uint32(genes[entry]), np.float64(values[entry])
+            own[gene, 0] += value
+            own[gene, 1] += value * value
+            own[gene, 2] += value > 0
+            count += value > 0
+        detected[row] = count
 
 
-def of_the_others(sizes: np.ndarray, averages: np.ndarray) -> np.ndarray:
-    """Turn averages within each cluster into averages over the cells outside it; 0 if there are none."""
-    return (sizes @ averages - sizes[:, None] * averages) / np.maximum(sizes.sum() - sizes, 1)[:, None]
+def _summarize(
+    count: int, block: Block, groups: np.ndarray, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    refuse_non_finite(block, cells)
+    entries, sums, detected = as_csr(block), np.zeros((count, block.shape[1], 3)), np.empty(len(groups), int)
+    _sum_groups(entries.data, entries.indices, entries.indptr, groups, sums, detected)
+    return sums, detected, entries.data.min(initial=0) < 0
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Summaries over all cells, clusters by genes."""
+    """Summaries over all cells, groups by genes."""
 
     sizes: np.ndarray
-    #: Cohen's d of the latent values.
-    scores: np.ndarray
     means: np.ndarray
     variances: np.ndarray
     #: Shares of cells above zero; NaN when negative values show that zero has no meaning.
     fractions: np.ndarray
-    #: The genes that the fit could use, and those among them in which novelty is judged.
-    fitted: np.ndarray
-    variable: np.ndarray
+    #: Groups by bins: a histogram of the cells' detected genes. Empty where they are not known.
+    depths: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        latent: Moments,
-        observed: Moments,
-        fractions: np.ndarray,
-        fitted: np.ndarray,
-        variable: np.ndarray,
-    ) -> "Profile":
-        """Finish the sums of a pass over all cells."""
-        sizes = observed.sizes
-        scores = standardized_differences(sizes, latent.means, latent.scatter / sizes[:, None])
+    def read(cls, rows: Rows, groups: np.ndarray, count: int) -> "Profile":
+        """Summarise `count` groups in one pass."""
+        rows = replace(rows, least_entries=3 * VALUES_PER_SUM * count * rows.shape[1])
+        total, depths, signed = np.zeros((count, rows.shape[1], 3)), [], False
+        per_cell = groups.astype(np.int64), np.arange(len(groups))
+        for sums, detected, negative in rows.map(partial(_summarize, count), *per_cell):
+            total += sums
+            depths.append(detected)
+            signed |= negative
+        sizes = np.bincount(groups, minlength=count).astype(np.float64)
+        means, squares, fractions = np.moveaxis(total, 2, 0) / np.maximum(sizes, 1)[:, None]
+        bins = np.minimum(BINS_PER_DOUBLING * np.log2(np.concatenate(depths) + 1), DEPTH_BINS - 1).astype(int)
+        histogram = np.zeros((count, DEPTH_BINS), np.int32)
+        np.add.at(histogram, (groups, bins), not signed)
+        fractions = fractions.astype(np.float32) * (np.nan if signed else 1)
         return cls(
-            sizes, scores.astype(np.float32), observed.means, observed.scatter / sizes[:, None],
-            fractions.astype(np.float32), np.sort(fitted), np.sort(variable),
-        )  # fmt: skip
+            sizes, np.ascontiguousarray(means), np.maximum(squares - means**2, 0), fractions, histogram
+        )
+
+    @property
+    def varying(self) -> np.ndarray:
+        """The mask of the genes that are not constant."""
+        return self.variances.any(axis=0) | (np.ptp(self.means, axis=0) > 0)
+
+    @property
+    def depth_explained(self) -> float:
+        """The share of the variance in log detected genes that lies between the groups."""
+        totals, bins = self.depths.sum(axis=0), np.arange(self.depths.shape[1])
+        if np.count_nonzero(totals) < 2:
+            return 0.0
+        bins = bins - np.average(bins, weights=totals)
+        return float(((self.depths @ bins) ** 2 / self.sizes).sum() / (totals @ bins**2))
+
+    def of_genes(self, genes: np.ndarray) -> "Profile":
+        """Return the profile of some genes."""
+        return Profile(
+            self.sizes, self.means[:, genes], self.variances[:, genes], self.fractions[:, genes], self.depths
+        )
+
+    def pooled(self, members: np.ndarray) -> "Profile":
+        """Return the profile of unions of the groups, given as rows of zeros and ones."""
+        sizes, centered = members @ self.sizes, self.means - self.means[0]
+        shares = members * self.sizes / np.maximum(sizes, 1)[:, None]
+        within = shares @ self.variances
+        variances = within + np.maximum(shares @ centered**2 - (shares @ centered) ** 2, 0)
+        fractions = shares.astype(np.float32) @ self.fractions
+        return Profile(sizes, shares @ self.means, variances, fractions, members @ self.depths)
+
+    def merged(self, groups: np.ndarray) -> "Profile":
+        """Return the profile of a coarser labelling, given each group's label."""
+        return self.pooled(one_hot(groups).T)

@@ -19,7 +19,7 @@ OVERLAP_STEPS = 5
 MAX_TEMPERATURE = 1e16
 
 
-def confidence(logits: np.ndarray, temperature: float) -> np.ndarray:
+def _confidence(logits: np.ndarray, temperature: float) -> np.ndarray:
     """Return the probability of each cell's best cluster at a temperature."""
     return softmax(logits / temperature)[0].max(axis=1)
 
@@ -43,7 +43,7 @@ def fit_temperature(logits: np.ndarray, fold_logits: Callable[[Fold], np.ndarray
 
     def surplus(log_temperature: float) -> float:
         # One imagined disagreement: a finite sample cannot show certainty.
-        return confidence(logits, np.exp(log_temperature)).mean() - agreement / (n_cells + 1)
+        return _confidence(logits, np.exp(log_temperature)).mean() - agreement / (n_cells + 1)
 
     highest = np.log(MAX_TEMPERATURE)
     if surplus(0) <= 0:

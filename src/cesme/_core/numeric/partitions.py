@@ -13,6 +13,13 @@ def compact(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
+def cross_table(classes: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Count the cells of each class (rows) in each cluster (columns), leaving out negative codes."""
+    known, shape = (classes >= 0) & (clusters >= 0), (int(classes.max()) + 1, int(clusters.max()) + 1)
+    pairs = classes[known].astype(np.int64) * shape[1] + clusters[known]
+    return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
+
+
 def fills_every_cluster(labels: np.ndarray, n_clusters: int) -> bool:
     """Tell whether each of the clusters has a cell."""
     return bool(np.bincount(labels, minlength=n_clusters).all())

@@ -13,6 +13,15 @@ WARD_GROUPS = 300
 GROUP_STEPS = 4
 
 
+def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Return each leaf's cluster once the last `n_clusters` - 1 of SciPy-style merges are undone."""
+    n_leaves = len(merges) + 1
+    owners = np.arange(2 * n_leaves)
+    for step in range(n_leaves - n_clusters - 1, -1, -1):
+        owners[merges[step]] = owners[n_leaves + step]
+    return compact(owners[:n_leaves])
+
+
 def ward_from_gram(gram: np.ndarray, n_clusters: int) -> np.ndarray:
     """Cut Ward's exact tree of the points whose inner products are `gram`."""
     import fastcluster
@@ -23,11 +32,7 @@ def ward_from_gram(gram: np.ndarray, n_clusters: int) -> np.ndarray:
     merges = fastcluster.linkage(
         np.sqrt(np.maximum(squares, 0), dtype=np.float64), "ward", preserve_input=False
     )
-    n_cells = len(gram)
-    owner = np.arange(2 * n_cells)
-    for step in range(n_cells - min(n_clusters, n_cells) - 1, -1, -1):
-        owner[merges[step, :2].astype(int)] = owner[n_cells + step]
-    return compact(owner[:n_cells])
+    return cut(merges[:, :2].astype(int), n_clusters)
 
 
 def ward(points: np.ndarray, n_clusters: int, exact_cells: int = EXACT_WARD_CELLS) -> np.ndarray:
@@ -38,14 +43,14 @@ def ward(points: np.ndarray, n_clusters: int, exact_cells: int = EXACT_WARD_CELL
     return ward_of_groups(points, groups, n_clusters)
 
 
-def ward_of_groups(points: np.ndarray, groups: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Continue Ward's method from a finer partition."""
+def ward_merges(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Continue Ward's method from a partition, and return the pair of nodes that each step merges."""
     sizes, centers = np.bincount(groups).astype(float), centroids(points, groups).astype(float)
     norms = (centers**2).sum(axis=1)
     costs = (norms[:, None] + norms - 2 * centers @ centers.T) / (1 / sizes[:, None] + 1 / sizes)
     np.fill_diagonal(costs, np.inf)
-    owner = np.arange(len(sizes))
-    for _ in range(len(sizes) - n_clusters):
+    nodes, merges = np.arange(len(sizes)), np.empty((len(sizes) - 1, 2), np.int64)
+    for step in range(len(merges)):
         kept, gone = np.unravel_index(costs.argmin(), costs.shape)
         joint = sizes[kept] + sizes[gone]
         # The Lance-Williams update.
@@ -55,5 +60,12 @@ def ward_of_groups(points: np.ndarray, groups: np.ndarray, n_clusters: int) -> n
             - sizes * costs[kept, gone]
         ) / (joint + sizes)
         costs[gone] = costs[:, gone] = np.inf
-        sizes[kept], owner[owner == gone] = joint, kept
-    return compact(owner[groups])
+        merges[step] = nodes[kept], nodes[gone]
+        sizes[kept], nodes[kept] = joint, len(sizes) + step
+    return merges
+
+
+def ward_of_groups(points: np.ndarray, groups: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Merge the groups of a finer partition by Ward's method, numbering clusters by their first group."""
+    labels = cut(ward_merges(points, groups), n_clusters)
+    return compact(np.unique(labels, return_index=True)[1][labels])[groups]

@@ -1,1 +1,1 @@
-"""The tree of cell types: the embedding, the drafts and their test, their average, and its cuts."""
+"""The tree of cell types: the embedding, the drafts and their test, their average, its cuts, and subtypes."""

@@ -7,13 +7,12 @@ import numpy as np
 from ..data.batches import align
 from ..data.sketch import Sketch
 from .cuts import partition
+from .drafts import SEED
 from .features import dependent_features, feature_gains, feature_points, normal_scores, total_gain
 from .genes import FEW_FEATURES, Genes
 from .growing import grow, tree_of_points
 from .tree import Tree
 
-# The cells come in an order that follows from their values, so with one seed the tree does too.
-SEED = 0
 # Times that the features are picked again from the best partition so far.
 RESELECTIONS = 2
 # Where at most this share of the features carries the clusters, their gain chooses among the numbers up to

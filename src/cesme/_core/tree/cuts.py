@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..numeric.kmeans import lloyd
+from ..numeric.kmeans import lloyd, nearest_center
 from ..numeric.partitions import centroids, compact, silhouette
 from ..numeric.ward import ward, ward_of_groups
 from .tree import Tree
@@ -33,6 +33,14 @@ def tidy(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndar
         lost = np.bincount(first, moved != first) > MAX_LOSS * np.bincount(first)
         labels = np.where(lost[first], first, moved)
     return labels
+
+
+def absorb(points: np.ndarray, labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Give the cells of the clusters that are not `kept` to the nearest that is."""
+    if not kept.any():
+        return np.zeros_like(labels)
+    nearest = np.flatnonzero(kept)[nearest_center(points, centroids(points, labels)[kept])]
+    return compact(np.where(kept[labels], labels, nearest))
 
 
 def partition(tree: Tree, n_clusters: int) -> np.ndarray:

@@ -11,11 +11,13 @@ from ..numeric.neighbors import neighbor_graph, shared_neighbors
 from ..numeric.partitions import centroids
 from ..runtime.parallel import thread_map
 from .genes import Genes
-from .merging import merge_leaves
+from .merging import merge_leaves, regrouped
 from .nodes import Nodes
 from .splits import Evidence, Standard
 from .tree import Tree
 
+# The cells come in an order that follows from their values, so with one seed the tree does too.
+SEED = 0
 # Between Seurat's 20 and the 10 at which a type of a dozen cells has a graph of its own. Few cells get the
 # square root of their number.
 NEIGHBORS = 12
@@ -38,10 +40,7 @@ class Draft:
         """Return how far the cells of each pair of other `leaves` are parted, from -1 (never) to 1."""
         levels = self.nodes.levels(self.evidence.margins(standard))
         votes = self.nodes.between_leaves(levels / (HALF_VOTE + np.abs(levels)), -1)
-        table = np.zeros((leaves.max() + 1, self.nodes.n_leaves))
-        np.add.at(table, (leaves, self.leaves), 1)
-        shares = table / table.sum(axis=1, keepdims=True)
-        return shares @ votes @ shares.T
+        return regrouped(votes, self.leaves, leaves)
 
 
 @dataclass(frozen=True)
@@ -77,14 +76,18 @@ class Graph:
         """Over-cluster the cells."""
         return communities(self._shared, resolution, rng)
 
+    def links(self, leaves: np.ndarray) -> np.ndarray:
+        """Count the neighbour links between each pair of leaves."""
+        links = contract(self._neighbors, leaves).toarray().astype(np.float64)
+        return (links + links.T) / 2
+
     def drafts(self, weights: np.ndarray, genes: Genes | None, rng: np.random.Generator) -> Drafts:
         """Grow the drafts; `genes` are those that can be on or off, if any."""
         points = self.points.astype(np.float64)
 
         def draft(job: tuple[float, np.random.Generator]) -> Draft:
             leaves = self.leaves(*job)
-            links = contract(self._neighbors, leaves).toarray().astype(np.float64)
-            links = (links + links.T) / 2
+            links = self.links(leaves)
             nodes = merge_leaves(links, centroids(points, leaves), np.bincount(leaves))
             return Draft(leaves, nodes, Evidence.of(nodes, leaves, links, points, weights, genes))
 

@@ -114,8 +114,8 @@ def _count(found: Components, most: int) -> int:
     return int(np.clip(len(found.scores) // CELLS_PER_COMPONENT, MIN_COMPONENTS, most))
 
 
-def _leading(found: Components) -> Components:
-    count = _count(found, MAX_COMPONENTS)
+def _leading(found: Components, most: int = MAX_COMPONENTS) -> Components:
+    count = _count(found, most)
     return Components(found.directions[:, :count], found.scores[:, :count], found.variances[:count])
 
 
@@ -137,6 +137,26 @@ def exact_components(values: np.ndarray) -> Components:
     return Components(directions.T, vectors * sizes, sizes**2 / len(values))
 
 
+def _even_weights(genes: Genes) -> np.ndarray:
+    # Without dropouts a gene's variance says how much it matters, so it is only half evened out.
+    return genes.deviation ** (-1 if genes.have_dropouts else -0.5)
+
+
+def embed_halves(genes: Genes, batches: np.ndarray, count: int, rng: np.random.Generator) -> list[Embedding]:
+    """Return two quick embeddings of at most `count` components, which share no gene."""
+    weights, halves = _even_weights(genes), []
+    depth = _depth_directions(genes, weights)
+    for first in range(2):
+        clipped, own = _Clipped.of(genes.half(first)), weights[first::2]
+        ignored = orthonormal(depth[first::2]) if depth.size else depth[first::2]
+        found = _leading(clipped.components(own, ignored, random_scores(len(batches), count, rng)), count)
+        half = finish(found, signal_shares(found, clipped.variance * own**2), own, batches)
+        loadings = np.zeros((len(weights), half.points.shape[1]))
+        loadings[first::2] = half.loadings
+        halves.append(Embedding(half.points, loadings))
+    return halves
+
+
 def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedding:
     """Return the components of the genes, each weighted by how much it shares with the others."""
     clipped = _Clipped.of(genes)
@@ -145,15 +165,15 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
         noise = found.variances[_count(found, MAX_FEATURE_COMPONENTS) :].max(initial=0) * (1 - MIN_NOISE)
         shares = np.maximum(1 - noise / (found.variances + 1e-30), 0)
         return finish(found, shares, np.ones(len(genes.mean)), batches)
-    # Without dropouts a gene's variance says how much it matters, so it is only half evened out.
-    weights = genes.deviation ** (-1 if genes.have_dropouts else -0.5)
+    weights = _even_weights(genes)
     start = random_scores(len(batches), MAX_COMPONENTS, rng)
     rough = clipped.components(weights, _depth_directions(genes, weights), start)
     found = _leading(rough)
-    shares = signal_shares(found, clipped.variance * weights**2)
-    if genes.have_dropouts and np.count_nonzero(shares > CLEAR_SHARE) < MIN_COMPONENTS:
-        # The weight would go to a few genes, whose single counts would then cut the cells into islands.
-        return finish(found, shares, weights, batches)
+    if genes.have_dropouts:
+        shares = signal_shares(found, clipped.variance * weights**2)
+        if np.count_nonzero(shares > CLEAR_SHARE) < MIN_COMPONENTS:
+            # The weight would go to a few genes, whose single counts would then cut the cells into islands.
+            return finish(found, shares, weights, batches)
     shared = found.directions**2 @ (found.variances - found.variances[-1]) / (clipped.variance * weights**2)
     weights = weights * np.maximum(shared, 1e-4) ** SHARED_POWER
     found = _leading(clipped.components(weights, _depth_directions(genes, weights), rough.scores))

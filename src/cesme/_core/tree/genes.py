@@ -41,6 +41,13 @@ class Genes:
         mean, detected = (sketch.mean[genes] - lowest) / unit, 1 - sketch.tied[genes]
         return cls(values, mean, deviation / unit, detected, bool(np.median(lowest) < 0))
 
+    def half(self, first: int) -> "Genes":
+        """Return every second gene, from the `first`. Genes stand by their mean, so the halves are alike."""
+        own = slice(first, None, 2)
+        return Genes(
+            self.by_gene[:, own], self.mean[own], self.deviation[own], self.detected[own], self.are_shifted
+        )
+
     @cached_property
     def by_cell(self) -> sparse.csr_array:
         """The same values, row by row."""

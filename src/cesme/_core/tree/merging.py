@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..numeric.partitions import cross_table
 from .nodes import Nodes
 
 # Groups that lie in one place still merge in the order of their isolation.
@@ -24,6 +25,13 @@ def contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return how differently groups depart from the average cell: 0 alike, 1 unrelated, 2 opposite."""
     alike = 2 * inner(first, second) / (inner(first, first) + inner(second, second) + 1e-30)
     return np.maximum(1 - alike, MIN_CONTRAST)
+
+
+def regrouped(table: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Average a table of pairs of `groups` over the pairs of cells in each pair of `others`."""
+    counts = cross_table(others, groups)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return shares @ table @ shares.T
 
 
 def _agglomerate(costs: np.ndarray, join: Callable[[int, int], np.ndarray]) -> tuple[Nodes, np.ndarray]:

@@ -1,11 +1,12 @@
 """Binary trees over numbered leaves, and their cuts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..numeric.partitions import compact
+from ..numeric.ward import cut
 from ..runtime.parallel import kernel
 
 
@@ -55,6 +56,12 @@ class Nodes:
         """Nodes by leaves: 1 where the node holds the leaf."""
         return self.sums(np.eye(self.n_leaves))
 
+    @property
+    def siblings(self) -> np.ndarray:
+        """Leaves by leaves: those on the other side of the split above each."""
+        own = np.eye(self.n_leaves)
+        return self.members[self.parents[: self.n_leaves]] > own
+
     def sums(self, of_leaves: np.ndarray) -> np.ndarray:
         """Add up a quantity of the leaves in every node."""
         sums = np.concatenate([of_leaves, of_leaves[1:]])
@@ -79,7 +86,9 @@ class Nodes:
 
     def cut(self, n_clusters: int) -> np.ndarray:
         """Return each leaf's cluster once the last `n_clusters` - 1 splits are undone."""
-        owners = np.arange(len(self.parents))
-        for split in range(self.n_leaves - n_clusters - 1, -1, -1):
-            owners[self.children[split]] = owners[self.n_leaves + split]
-        return compact(owners[: self.n_leaves])
+        return cut(self.children, n_clusters)
+
+    def sides(self, leaves: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield, for each split, the masks of the cells on its two sides, given each cell's leaf."""
+        for left, right in self.members[self.children] > 0:
+            yield left[leaves], right[leaves]

@@ -5,7 +5,7 @@ import numpy as np
 from ..data.anchors import nearest_anchors
 from ..data.sketch import Sampler, Sketch
 from ..numeric.partitions import centroids
-from .drafts import DRAFT_RESOLUTIONS, Graph
+from .drafts import DRAFT_RESOLUTIONS, SEED, Graph
 from .embedding import embed
 from .genes import Genes
 
@@ -25,7 +25,7 @@ def tree_sketch(sampler: Sampler, sketch_size: int) -> Sketch:
     )
     if sampler.rows.shape[0] <= size:
         return sampler.draw(size)
-    first, rng = sampler.draw(sketch_size), np.random.default_rng(0)
+    first, rng = sampler.draw(sketch_size), np.random.default_rng(SEED)
     embedding = embed(Genes.of(first), np.zeros(len(first), dtype=int), rng)
     leaves = Graph(embedding.points).leaves(max(DRAFT_RESOLUTIONS), rng)
     anchors = centroids(first.values[:, first.variable_genes] @ embedding.loadings, leaves)

@@ -49,11 +49,21 @@ def _centers(points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nodes:
     return nodes.sums(sums) / nodes.sums(np.bincount(leaves, weights))[:, None]
 
 
-def separations(points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nodes: Nodes) -> np.ndarray:
+def halved_cloud(width: int, smaller: np.ndarray | int) -> np.ndarray | float:
+    """Return the squared gap over the variance along it that cutting one cloud gives.
+
+    In few dimensions a cloud's pieces are flatter than a Gaussian's halves.
+    """
+    return HALVED * (1 + 2 / width) + SEARCH_CELLS / smaller
+
+
+def _separations(
+    points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nodes: Nodes, centers: np.ndarray
+) -> np.ndarray:
     """Return each split's squared gap in its sides' variance along it, over what cutting one cloud gives."""
     parts = np.split(np.argsort(leaves, kind="stable"), np.bincount(leaves).cumsum()[:-1])
     sizes, counts = (nodes.sums(np.bincount(leaves, each)) for each in (weights, None))
-    centers, weighted = _centers(points, weights, leaves, nodes), points * weights[:, None]
+    weighted = points * weights[:, None]
     moments = nodes.sums(np.array([weighted[own].T @ points[own] for own in parts])) / sizes[:, None, None]
     covariances, gaps = (
         moments - centers[:, None] * centers[..., None],
@@ -65,8 +75,7 @@ def separations(points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nod
         np.maximum(inner(gaps, gaps) - SEARCH_GAIN * noise, 0) * inner(gaps, gaps) / np.maximum(along, 1e-24)
     )
     smaller = counts[nodes.children].min(axis=1)
-    # In few dimensions a cloud's pieces are flatter than a Gaussian's halves. A lone cell has no width.
-    return np.minimum(widths / (HALVED * (1 + 2 / points.shape[1]) + SEARCH_CELLS / smaller), smaller / 2)
+    return np.minimum(widths / halved_cloud(points.shape[1], smaller), smaller / 2)  # one cell has no width
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ class Evidence:
         return cls(
             isolation(volumes[left], volumes[right], inner(reach[left], nodes.members[right])),
             contrast(centers[left], centers[right]),
-            separations(points, weights, leaves, nodes),
+            _separations(points, weights, leaves, nodes, centers),
             cells,
             cells / weights.sum(),
             None if genes is None else Markers.of(genes, leaves, nodes),

@@ -1,10 +1,11 @@
 """A finished tree over the cells of a sketch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .merging import average_linkage
+from .merging import average_linkage, regrouped
 from .nodes import Nodes
 
 
@@ -30,8 +31,14 @@ class Tree:
         """The tree's own number of clusters."""
         return 1 + int(np.count_nonzero(self.scores > 0))
 
+    @cached_property
     def _votes(self) -> np.ndarray:
         return self.nodes.between_leaves(self.scores, -1)
+
+    def votes_between(self, labels: np.ndarray, cells: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the mean vote for parting the cells of each pair of groups; `labels` are those of `cells`."""
+        present, leaves = np.unique(self.leaves[cells], return_inverse=True)
+        return regrouped(self._votes[np.ix_(present, present)], leaves, labels)
 
     def families(self, least: int) -> list[np.ndarray]:
         """Return the cells of each largest node with at most half of the types, and at least `least`."""
@@ -44,8 +51,8 @@ class Tree:
         """Replace the node that holds `cells` by a tree of those cells, whose coordinates join the others."""
         count, leaves = self.nodes.n_leaves, self.leaves.copy()
         origins = np.r_[np.arange(count), np.full(branch.nodes.n_leaves, leaves[cells[0]])]
-        votes = self._votes()[np.ix_(origins, origins)]
-        votes[count:, count:], leaves[cells] = branch._votes(), count + branch.leaves
+        votes = self._votes[np.ix_(origins, origins)]
+        votes[count:, count:], leaves[cells] = branch._votes, count + branch.leaves
         kept, leaves = np.unique(leaves, return_inverse=True)
         points = np.pad(self.points, ((0, 0), (0, branch.points.shape[1])))
         points[cells, self.points.shape[1] :] = branch.points

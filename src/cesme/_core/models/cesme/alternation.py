@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, stats
@@ -11,7 +12,7 @@ from ...numeric.partitions import one_hot
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
 from .discriminant import CenteredLatent, Mixture, Penalty
-from .marginals import Latent, RankedGenes
+from .marginals import Latent, Learned, RankedGenes
 from .step import Step, Transformed, discrepancy, make_rule, targets
 
 # Section 4.1: the decay nu, and the multipliers of sqrt(log(np)/n).
@@ -55,22 +56,26 @@ class Alternation:
     def __init__(
         self, matrix: sparse.csc_array, variance: np.ndarray, batches: np.ndarray, settings: Settings
     ) -> None:
-        self.ranked = RankedGenes(matrix)
-        self.variance, self.batches, self.settings = variance, batches, settings
+        self.matrix, self.variance, self.batches, self.settings = matrix, variance, batches, settings
         self.n_cells, self.n_genes = matrix.shape
         self.rate = np.sqrt(np.log(self.n_cells * self.n_genes) / self.n_cells)
         self.grouped = settings.penalty == "group"
         self.ridge = min(1, self.n_genes / self.n_cells) if settings.ridge is None else settings.ridge
         self.max_genes = np.inf if self.grouped else LASSO_GENES_PER_CELL * self.n_cells
 
-    def learner(self, posterior: np.ndarray) -> Callable[[RankedGenes, np.ndarray], Latent]:
+    @cached_property
+    def ranked(self) -> RankedGenes:
+        """The genes, placed on their knots."""
+        return RankedGenes(self.matrix)
+
+    def learner(self, posterior: np.ndarray) -> Callable[[RankedGenes, np.ndarray], Learned]:
         """Return the function that makes the standardised transform of equation 3 for these clusters."""
         settings, n_cells = self.settings, self.n_cells
         truncation = (
             None if settings.mid_ranks else 1 / (4 * n_cells**0.25 * np.sqrt(np.pi * np.log(n_cells)))
         )
 
-        def learn(ranked: RankedGenes, deviations: np.ndarray) -> Latent:
+        def learn(ranked: RankedGenes, deviations: np.ndarray) -> Learned:
             if settings.marginals == "identity":
                 return ranked.standardized(ranked.knots.values.copy(), np.ones(ranked.n_genes), 0.0)
             labels, weights = posterior.argmax(axis=1), posterior.mean(axis=0)
@@ -146,9 +151,14 @@ class Alternation:
 
     def _outer_step(self, posterior: np.ndarray, deviations: np.ndarray, last: Step | None) -> Step:
         """Update the transform, and run EM under it."""
-        learn = self.learner(posterior)
-        data = CenteredLatent(learn(self.ranked, deviations), self.batches, posterior.argmax(axis=1))
-        step = self._choose_penalty(Transformed(data, learn, deviations), posterior, last)
+        return self.step_under(self.learner(posterior)(self.ranked, deviations), posterior, deviations, last)
+
+    def step_under(
+        self, latent: Latent, posterior: np.ndarray, deviations: np.ndarray, last: Step | None
+    ) -> Step:
+        """Run EM on given latent values, which have unit variance."""
+        data = CenteredLatent(latent, self.batches, posterior.argmax(axis=1))
+        step = self._choose_penalty(Transformed(data, self.learner(posterior), deviations), posterior, last)
         if last is None and not step.fills_clusters:
             # Shrinkage can silence a small cluster from the outset; LDA in the projection gives it back.
             points = data.project(step.rule.discriminants)
@@ -160,7 +170,7 @@ class Alternation:
         """Learn the transform and the rule of a partition."""
         deviations = np.ones(self.n_genes)  # they cancel in the standardisation unless it has an epsilon
         if self.settings.epsilon:
-            deviations = within_deviations(self.ranked.matrix, self.variance, labels)
+            deviations = within_deviations(self.matrix, self.variance, labels)
         return self._outer_step(one_hot(labels), deviations, None)
 
     def run(self, labels: np.ndarray) -> Run[Step]:

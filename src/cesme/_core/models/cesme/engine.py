@@ -14,15 +14,17 @@ from ...numeric.softmax import softmax
 from ..calibration import fit_temperature
 from ..engine import Convergence, Run
 from ..projection import Projected
-from ..transform import Transform
+from ..transform import Scaling, Transform
 from .alternation import Alternation, Settings
 from .discriminant import CenteredLatent
-from .marginals import RankedGenes
+from .marginals import Latent, Learned, RankedGenes
 from .model import CesmeModel, LinearRule
 from .step import Step, Transformed
 
 # EM steps in the discriminant space, over all cells, after a fit on a sketch.
 REFINING_STEPS = 3
+# Added to a latent variance within one type, where the transform can be flat.
+LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,8 @@ class CesmeEngine:
     def _transform(self, transformed: Transformed) -> Transform:
         """Learn the final transform for every gene, fitted or not."""
         n_genes = self.sketch.values.shape[1]
-        if len(self.genes) == n_genes:
-            return transformed.data.latent.transform.subset(np.argsort(self.genes))
+        if len(self.genes) == n_genes and isinstance(latent := transformed.data.latent, Learned):
+            return latent.transform.subset(np.argsort(self.genes))
         deviations = np.ones(n_genes)
         deviations[self.genes] = transformed.deviations
         return transformed.learn(RankedGenes(self.sketch.values), deviations).transform
@@ -64,13 +66,13 @@ class CesmeEngine:
             latent.transform, genes, data.centers[:, genes], np.zeros((1, len(genes))), axes, rule
         )
 
-    def _model(self, step: Step) -> CesmeModel:
+    def _model(self, step: Step, transform: Transform | Scaling) -> CesmeModel:
         rule = step.rule
         used = np.flatnonzero(rule.discriminants.any(axis=1))
         used = used[np.argsort(self.genes[used])]
         discriminants, points = rule.discriminants[used], step.data.project(rule.discriminants)
         return CesmeModel(
-            transform=self._transform(step.transformed),
+            transform=transform,
             genes=self.genes[used],
             centers=step.data.centers[:, used],
             means=step.mixture.means[:, used],
@@ -81,20 +83,52 @@ class CesmeEngine:
 
     def trained(self, labels: np.ndarray, whole: Labelled) -> CesmeModel:
         """Learn the discriminants on the sketch, and the clusters' places along them from `whole`."""
-        model, cells = self._model(self._alternation.first_step(labels)), whole.sketch
-        if cells.weights.sum() == len(self.sketch):
-            return model
-        points = Rows.of(cells.values.tocsr()).stack(model.coordinates, cells.batches)
-        return _with_mixture(
-            model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares)
+        step = self._alternation.first_step(labels)
+        return _placed(self._model(step, self._transform(step.transformed)), whole, len(labels))
+
+    def nested(self, labels: np.ndarray, whole: Labelled, transform: Transform | Scaling) -> CesmeModel:
+        """Do as `trained` does, under the transform of a model of more cells."""
+        latent = Latent.under(transform.subset(self.genes), self._alternation.matrix)
+        scales = np.ones(len(self.sketch.mean))
+        scales[self.genes] = (latent.variance + LEAST_VARIANCE) ** -0.5
+        step = self._alternation.step_under(
+            latent.scaled(scales[self.genes]), one_hot(labels), scales[self.genes], None
         )
+        model = self._model(step, transform)
+        own = scales[model.genes]
+        rule = replace(model.rule, coefficients=model.rule.coefficients * own[:, None])
+        model = replace(
+            model,
+            centers=model.centers / own,
+            means=model.means / own,
+            axes=model.axes * own[:, None],
+            rule=rule,
+        )
+        return _placed(model, whole, len(labels))
 
     def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
         """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
-        model = self._model(run.step)
+        model = self._model(run.step, self._transform(run.step.transformed))
         if rows.shape[0] > len(self.sketch):
             model = _refitted(model, rows.stack(model.coordinates, batches))
         return model, run.convergence
+
+
+def _placed(model: CesmeModel, whole: Labelled, n_seen: int) -> CesmeModel:
+    """Refit the mixture to the labels of `whole`, if the model saw only a sample of the cells."""
+    cells = whole.sketch
+    if cells.weights.sum() == n_seen:
+        return model
+    points = Rows.of(cells.values.tocsr()).stack(model.coordinates, cells.batches)
+    return _with_mixture(model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares))
+
+
+def nested_model(
+    settings: Settings, whole: Labelled, genes: np.ndarray, transform: Transform | Scaling, sketch_size: int
+) -> CesmeModel:
+    """Return the model of one type's subtypes, under the types' transform."""
+    sketch, places = whole.thinned(sketch_size)
+    return CesmeEngine(sketch, genes, settings).nested(whole.labels[places], whole, transform)
 
 
 def _with_mixture(model: CesmeModel, projected: Projected) -> CesmeModel:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
+from ...data.blocks import stored
 from ...data.knots import EXACT_CELLS, PlacedGenes
 from ...runtime.parallel import for_spans, kernel
-from ..transform import Transform
+from ..transform import Scaling, Transform
 
 # Far below the half cell of a middle rank, so that clusters that do not overlap keep a gap between them.
 CLEARANCE = 0.01
@@ -89,12 +90,37 @@ def _standardize(
 
 @dataclass(frozen=True)
 class Latent:
-    """A transform with the sketch's latent values, and their mean and variance per gene."""
+    """A sketch's latent values, and their mean and variance per gene."""
 
-    transform: Transform
     values: sparse.csc_array
     mean: np.ndarray
     variance: np.ndarray
+
+    @classmethod
+    def under(cls, transform: Transform | Scaling, matrix: sparse.csc_array) -> "Latent":
+        """Apply a finished transform of the matrix's own genes."""
+        n_cells, n_genes = matrix.shape
+        owners = np.repeat(np.arange(n_genes, dtype=np.int32), np.diff(matrix.indptr))
+        row = sparse.csr_array((matrix.data, owners, np.array([0, len(owners)], np.int32)), (1, n_genes))
+        latent = stored(transform(row))
+        mean, squares = (
+            np.bincount(owners, np.power(latent, n, dtype=float), n_genes) / n_cells for n in (1, 2)
+        )
+        values = sparse.csc_array((latent, matrix.indices, matrix.indptr), matrix.shape)
+        return cls(values, mean, np.maximum(squares - mean**2, 0))
+
+    def scaled(self, factors: np.ndarray) -> "Latent":
+        """Multiply each gene by a factor."""
+        values = self.values.copy()
+        values.data *= np.repeat(factors, np.diff(values.indptr)).astype(values.dtype)
+        return Latent(values, self.mean * factors, self.variance * factors**2)
+
+
+@dataclass(frozen=True)
+class Learned(Latent):
+    """Latent values, with the transform that was learned for them."""
+
+    transform: Transform
 
 
 class RankedGenes(PlacedGenes):
@@ -126,7 +152,7 @@ class RankedGenes(PlacedGenes):
         for_spans(fill, self.n_genes, self.parts)
         return heights
 
-    def standardized(self, raw: np.ndarray, scales: np.ndarray, epsilon: float) -> Latent:
+    def standardized(self, raw: np.ndarray, scales: np.ndarray, epsilon: float) -> Learned:
         """Scale heights at the knots by `scales`, then by 1 / (deviation + epsilon). `raw` is used up."""
         at_zero = (
             raw[self.zero_segments] * (1.0 - self.zero_fractions)
@@ -154,4 +180,4 @@ class RankedGenes(PlacedGenes):
 
         for_spans(fill, self.n_genes, self.parts)
         values = sparse.csc_array((latent, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
-        return Latent(Transform(self.knots, heights), values, *np.ascontiguousarray(moments.T))
+        return Learned(values, *np.ascontiguousarray(moments.T), transform=Transform(self.knots, heights))

@@ -11,7 +11,7 @@ from ...numeric.softmax import softmax
 from ..calibration import Fold
 from ..projection import Projected
 from .discriminant import CenteredLatent, Mixture, Penalty, minimize
-from .marginals import Latent, RankedGenes
+from .marginals import Learned, RankedGenes
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Transformed:
 
     data: CenteredLatent
     #: Makes the same transform for any genes of the sketch, given their deviations.
-    learn: Callable[[RankedGenes, np.ndarray], Latent]
+    learn: Callable[[RankedGenes, np.ndarray], Learned]
     deviations: np.ndarray
 
 

@@ -17,7 +17,7 @@ class DiagonalModel(Model):
     transform: Scaling
     rule: Gaussians
 
-    def logits(self, block: Block, batches: np.ndarray, latent: Block | None = None) -> np.ndarray:
+    def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Apply the Gaussians to the observed values, less their batch's shift."""
         shifts = (self.centers - self.centers[0]) / self.transform.factors[self.genes]
         return self.rule.logits(shifted(take_columns(block, self.genes), batches, shifts))

@@ -1,0 +1,56 @@
+"""The options of the two clustering tools, and how they are recorded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._estimators import CESME, MDGMM
+
+E = TypeVar("E", CESME, MDGMM)
+#: What to do in place of the options of scanpy's tools that have no counterpart here.
+SCANPY_HABITS = {
+    "resolution": "It chooses the number of clusters; for more or fewer, see obs['cesme_fine'] and cesme.tl.cut, or pass n_clusters.",
+    "use_raw": "Run it on adata.raw.to_adata().",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords that say which values a tool reads and writes."""
+
+    layer: str | None
+    use_rep: str | None
+    mask_var: Any
+    batch_key: str | None
+    restrict_to: tuple[str, Sequence[str]] | None
+    normalize: bool | str
+    latent: bool
+
+
+def make_estimator(kind: type[E], options: Mapping[str, Any], **arguments: Any) -> E:
+    """Build a tool's estimator, saying what to use in place of an option that it lacks."""
+    known = [name for name in kind().get_params() if name not in arguments]
+    for name in options:
+        if name not in known:
+            advice = SCANPY_HABITS.get(name, f"Besides its named arguments it takes {', '.join(known)}.")
+            raise TypeError(f"This tool has no option {name!r}. {advice}")
+    return kind(**arguments, **options)
+
+
+def recorded_params(estimator: CESME | MDGMM, options: Options) -> dict[str, Any]:
+    """Return the arguments that were not None, in types that files can hold."""
+    params = {"method": type(estimator).__name__, **estimator.get_params(), **vars(options)}
+    if not isinstance(estimator.init, str):
+        params["init"] = "labels"
+    if options.restrict_to is not None:
+        column, values = options.restrict_to
+        params["restrict_to"] = {
+            "key": column,
+            "categories": np.atleast_1d(values).astype(str).astype(object),
+        }
+    for name in ("n_clusters", "mask_var"):
+        if np.ndim(params[name]):
+            params[name] = np.array(params[name])
+    return {name: value for name, value in params.items() if value is not None}
