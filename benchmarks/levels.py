@@ -20,6 +20,9 @@ from suites import labelled
 import cesme
 from cesme._core.tree import subtypes
 
+# Classes under this size are denied a cluster, to see what confidence their cells get.
+LEAST_CELLS = 50
+
 
 def tree_scores(adata: anndata.AnnData) -> dict[str, float]:
     """Fit the bare matrix, and score its two levels and its tree."""
@@ -103,7 +106,7 @@ def calibration() -> None:
         for adata, count in cases:
             obs = cesme.tl.cluster(adata, count if given else None, copy=True).obs
             cells.append(_judged(obs, f"{name}, K {'given' if given else 'chosen'}"))
-    for spread, seed in product((0.8, 1.1), range(3)):
+    for spread, seed in product((1.1, 1.4), range(3)):
         cells.append(
             _judged(cesme.tl.cluster(overlapping_subtypes(seed, spread), copy=True).obs, f"counts, {spread}")
         )
@@ -139,8 +142,8 @@ def strangers(data: Path) -> None:
     rows = []
     for _, name, adata in labelled(data, "tissues", "panel"):
         if name in ("baron_human", "baron_mouse1", "pbmc3k"):
-            obs = cesme.tl.cluster(adata, min_cluster_size=50, latent=False, copy=True).obs
-            lost = ~obs["label"].isin(obs["label"][is_right(obs["label"], obs["cesme"])])
+            obs = cesme.tl.cluster(adata, min_cluster_size=LEAST_CELLS, latent=False, copy=True).obs
+            lost = obs.groupby("label", observed=True)["label"].transform("size") < LEAST_CELLS
             for kind, own in obs.groupby(obs["label"].astype(str).where(lost, "classes with a cluster")):
                 rows.append(
                     {

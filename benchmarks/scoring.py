@@ -51,9 +51,9 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def is_right(truth: pd.Series, labels: pd.Series) -> np.ndarray:
-    """Tell whether each cell's class is the commonest one in its cluster."""
-    classes = pd.Series(pd.factorize(np.asarray(truth))[0])
-    return (classes.groupby(np.asarray(labels)).transform(lambda own: own.mode()[0]) == classes).to_numpy()
+    """Tell whether each cell is in the cluster that holds most of its class."""
+    clusters = pd.Series(pd.factorize(np.asarray(labels))[0])
+    return (clusters.groupby(np.asarray(truth)).transform(lambda own: own.mode()[0]) == clusters).to_numpy()
 
 
 def show(rows: list[dict], index: list[str]) -> pd.DataFrame:

@@ -53,6 +53,40 @@ def cells():
     return cesme.pp.log_normalize(_counts(), copy=True)
 
 
+def _nested(sizes=(300, 220, 200, 120), seed=0):
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(99)
+    rates, kinds = np.tile(fixed.lognormal(-1, 1, 600), (4, 1)), np.array([0, 0, 1, 2])
+    for subtype, kind in enumerate(kinds):
+        rates[subtype, 40 * kind : 40 * kind + 40] += 5
+    rates[0, 120:150] += 0.45
+    rates[1, 150:180] += 0.45
+    truth = rng.permutation(np.repeat(np.arange(4), sizes))
+    counts = rng.poisson(rates[truth] * rng.lognormal(0, 0.3, (len(truth), 1)))
+    adata = AnnData(sparse.csr_matrix(counts.astype(np.float32)))
+    adata.var_names = [f"gene{j}" for j in range(600)]
+    adata.obs["label"], adata.obs["subtype"] = (
+        pd.Categorical(own.astype(str)) for own in (kinds[truth], truth)
+    )
+    return adata
+
+
+@pytest.fixture(scope="session")
+def make_nested():
+    """Make counts of three types. The first has two subtypes, marked faintly by genes 120 to 179."""
+    return _nested
+
+
+@pytest.fixture(scope="session")
+def _fitted_nested():
+    return cesme.tl.cluster(_nested(), copy=True)
+
+
+@pytest.fixture
+def nested(_fitted_nested):
+    """Those counts, after `tl.cluster`."""
+    return _fitted_nested.copy()
+
+
 @pytest.fixture(params=["cluster", "mdgmm"])
 def tool(request):
     """Either clustering tool, writing to the key "k"."""

@@ -60,8 +60,8 @@ def _common_plan(params: Params, engine: Any, own_start: str, n_cells: int) -> P
     require_count("min_cluster_size", least := params["min_cluster_size"], 1)
     if least * (1 if candidates is None else candidates[0]) > n_cells:
         raise ValueError(
-            f"{n_cells} cells are too few for n_clusters={params['n_clusters']} with min_cluster_size={least}. "
-            "Lower either."
+            f"{n_cells} cells are too few for n_clusters={params['n_clusters']} with "
+            f"min_cluster_size={least}. Lower either."
         )
     published = params["preset"] == "paper"
     return Plan(engine, candidates, init, "tree", published, params["sketch_size"], int(seed), int(least))

@@ -138,7 +138,9 @@ def test_only_a_gap_is_wider_than_chance(gap, n_cells, passes):
     points[::2, 0] += gap
     points -= points.mean(axis=0)
     halves = (points @ np.linalg.svd(points, full_matrices=False)[2][0] > 0).astype(int)
-    assert (splits.separations(points, np.ones(n_cells), halves, PAIR)[0] > 1) == passes
+    assert (
+        splits.Evidence.of(PAIR, halves, np.ones((2, 2)), points, np.ones(n_cells), None).separation[0] > 1
+    ) == passes
 
 
 def test_fold_changes_are_those_of_each_sides_best_genes(make_counts):

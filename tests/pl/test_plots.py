@@ -52,6 +52,8 @@ def marker_table(monkeypatch):
             "gene": GENES * 3,
             "score": 10 * EFFECTS.ravel(),
             "effect_size": EFFECTS.ravel(),
+            "mean_in": EFFECTS.ravel() + 2,
+            "fraction_in": (EFFECTS.ravel() + 2) / 6,
         }
     ).sort_values(["cluster", "score"], ascending=[True, False])
 
@@ -59,7 +61,7 @@ def marker_table(monkeypatch):
         rows = [(gene, x, 2 * x) for x in (0, 1) for gene in genes]
         return pd.DataFrame(rows, columns=["gene", "value", "latent"])
 
-    monkeypatch.setattr(get, "markers", lambda adata, key: table)
+    monkeypatch.setattr(get, "markers", lambda adata, key, **options: table)
     monkeypatch.setattr(get, "transforms", curves)
     return table
 
@@ -167,6 +169,39 @@ def test_confusion_puts_matches_on_the_diagonal(adata):
     assert "10 with no class" in ax.get_title()
 
 
+def test_selection_shows_the_decision_among_far_worse_scores(adata):
+    scores = np.r_[0, 900, 999, 1000, 999.5, 998, 997, 996, 500, 0]
+    adata.uns["cesme"]["selection"] |= {"n_clusters": np.arange(1, 11), "score": scores}
+    low, high = pl.selection(adata, show=False).get_ylim()
+    assert 990 < low < 996 < 1000 < high < 1005
+
+
+@pytest.mark.usefixtures("marker_table")
+def test_the_dot_plot_keeps_its_text_whole_and_shows_the_table(adata):
+    ax = pl.markers(adata, n_genes=2, kind="dotplot", show=False)
+    ax.figure.canvas.draw()
+    assert texts(ax.get_xticklabels()) == ["$g_$", "B", "D", "C"]
+    for drawn in (own for own in ax.figure.axes if own.has_data()):
+        assert ax.figure.bbox.contains(*drawn.get_tightbbox().min)
+        assert ax.figure.bbox.contains(*drawn.get_tightbbox().max)
+    sizes = ax.collections[0].get_sizes()
+    assert np.corrcoef(sizes, (EFFECTS[:, [0, 1, 3, 2]].ravel() + 2) ** 1.5)[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_the_tree_names_both_levels_and_no_text_overlaps(nested, given):
+    nested.obs["cesme"] = nested.obs["cesme"].cat.rename_categories(NAMES)
+    ax = pl.tree(nested, ax=plt.subplots(figsize=(4, 2))[1] if given else None, show=False)
+    ax.figure.canvas.draw()
+    table = get.splits(nested)
+    wanted = {*NAMES, "0,0", "0,1", *(f"{support:.2f}" for support in table["support"])}
+    assert wanted <= set(texts(ax.texts))
+    assert ", ".join(table["left_markers"].iloc[-1][:3]) in texts(ax.texts)
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+    assert all(ax.figure.bbox.contains(*box.max) and ax.figure.bbox.contains(*box.min) for box in boxes)
+
+
 def test_selection_draws_the_scores_and_the_choice(adata):
     scores, choice = pl.selection(adata, show=False).lines
     assert scores.get_xydata().tolist() == [[1, 0], [2, 2], [3, 3], [4, 5], [5, 1]]
@@ -184,7 +219,7 @@ def test_markers_refuses_ambiguous_names_and_a_single_cluster(adata, marker_tabl
     marker_table["gene"] = marker_table["gene"].replace("C", "B")
     with pytest.raises(ValueError, match=r"'B'.*var_names_make_unique"):
         pl.markers(adata)
-    marker_table["cluster"] = "0"
+    marker_table.drop(marker_table.index, inplace=True)
     with pytest.raises(ValueError, match="at least two clusters"):
         pl.markers(adata)
 

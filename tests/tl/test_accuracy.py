@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+from anndata import AnnData
 from scipy import sparse
-from scoring import labels_of, scores
+from scoring import labels_of, node_f1s, scores
 from sklearn.metrics import adjusted_rand_score
 from suites import labelled
 
@@ -66,7 +67,7 @@ def test_a_rare_type_that_only_adds_genes_to_a_single_cloud(n_cells, seed):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("n_cells", [50, 1000])
 def test_one_type_at_uneven_depths_is_one_cluster(n_cells, seed):
-    assert not labels_of(tissue([n_cells], [0], seed=seed)[0]).any()
+    assert not labels_of(tissue([n_cells], [0], seed=seed)[0], column="k_fine").any()
 
 
 def test_the_bundled_blood_cells(tool):
@@ -85,12 +86,28 @@ def test_rounding_and_the_seed_change_nothing():
 
 @cache
 def suite_scores(data, suite, tool):
-    return pd.DataFrame(
-        {
-            name: scores(suite, adata.obs["label"], labels_of(adata.X, tool=tool))
-            for _, name, adata in labelled(data, suite)
-        }
-    ).T
+    rows = {}
+    for _, name, adata in labelled(data, suite):
+        truth, fitted = adata.obs["label"], tool(AnnData(adata.X), key_added="k", latent=False, copy=True)
+        rows[name] = scores(suite, truth, fitted.obs["k"].cat.codes.to_numpy())
+        if "k_fine" in fitted.obs:
+            fine, nodes = scores(suite, truth, fitted.obs["k_fine"].cat.codes), node_f1s(fitted, truth, "k")
+            rows[name] |= {
+                "leaves": fine["K"],
+                "fine F1": fine["named F1"],
+                "tree F1": nodes.mean(),
+                "worst node": nodes.min(),
+            }
+    return pd.DataFrame(rows).T
+
+
+def test_the_fine_level_and_the_tree(shared_data):
+    tissues = suite_scores(shared_data, "tissues", cesme.tl.cluster)
+    assert tissues["fine F1"].mean() >= 0.7
+    assert tissues["leaves"].mean() <= 35
+    assert tissues["tree F1"].mean() >= 0.74
+    assert tissues.loc["pbmc3k", "worst node"] >= 0.7
+    assert suite_scores(shared_data, "atlas", cesme.tl.cluster)["tree F1"].mean() >= 0.66
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def test_slots(tool, cells, capsys):
     assert cells.var["k_selected"].iloc[:60].all()
     assert not cells.var["k_selected"].all()
     record = cells.uns["k"]
-    assert (record["n_clusters"], record["converged"], record["model"]["format_version"]) == (3, True, 1)
+    assert (record["n_clusters"], record["converged"], record["model"]["format_version"]) == (3, True, 2)
     assert record["selection"]["n_clusters"][record["selection"]["score"].argmax()] == 3
 
 
@@ -40,12 +40,6 @@ def test_latent_units(cells):
     values = pd.DataFrame(cells.layers["mdgmm_latent"].toarray())
     residuals = values - values.groupby(cells.obs["mdgmm"].to_numpy()).transform("mean")
     np.testing.assert_allclose(residuals.std(ddof=0), 1, rtol=1e-3)
-
-
-def test_a_runner_up_is_what_its_number_gives(cells):
-    cesme.tl.cluster(cells)
-    cesme.tl.cluster(cells, 2, key_added="two")
-    assert adjusted_rand_score(cells.obsm["cesme_candidates"]["2"], cells.obs["two"]) == 1
 
 
 def test_layer_mask_and_use_rep(tool, cells):
@@ -79,21 +73,28 @@ def test_bad_arguments_are_named(tool, cells, options, error):
         tool(cells, **options)
 
 
-def test_restrict_to_splits_or_declines_and_keeps_the_parent(tool, cells):
-    cells.obs["coarse"] = cells.obs["label"].map({"0": "a", "1": "b", "2": "b"})
-    tool(cells, restrict_to=("coarse", ["b"]))
-    assert dict(cells.obs["k"].value_counts(sort=False)) == {"a": 120, "b,0": 90, "b,1": 60}
-    outside = (cells.obs["coarse"] == "a").to_numpy()
-    for values in (
-        cells.obs["k_confidence"],
-        cells.obsm["X_k"][:, 0],
-        cells.layers["k_latent"].toarray().sum(axis=1),
+def test_no_latent_layer_when_it_is_not_wanted(tool, cells):
+    expected = tool(cells, copy=True)
+    tool(cells)
+    tool(cells, latent=False)
+    assert {"k_latent", "k_latent_mean"}.isdisjoint([*cells.layers, *cells.varm])
+    pd.testing.assert_frame_equal(cells.obs, expected.obs)
+    np.testing.assert_allclose(cells.obsm["X_k"], expected.obsm["X_k"], atol=1e-5)
+
+
+def test_no_cluster_is_under_the_least_size(tool, make_counts):
+    adata = make_counts((200, 150, 100, 20))
+    assert tool(adata, copy=True).obs["k"].value_counts().min() == 20
+    assert tool(adata, min_cluster_size=21, copy=True).obs["k"].nunique() == 3
+    sizes = tool(adata, 4, init="tree", min_cluster_size=30, copy=True).obs["k"].value_counts()
+    assert (len(sizes), sizes.min() >= 30) == (4, True)
+    for options in (
+        {"n_clusters": 4, "min_cluster_size": 115},
+        {"min_cluster_size": 471},
+        {"min_cluster_size": 0},
     ):
-        np.testing.assert_array_equal(np.isnan(values), outside)
-    cesme.tl.cluster(cells)
-    cesme.tl.cluster(cells, restrict_to=("cesme", ["1"]))
-    assert list(cells.obs["cesme_R"].cat.categories) == ["0", "1,0", "2"]
-    assert cells.uns["cesme"]["n_clusters"] == 3
+        with pytest.raises(ValueError, match="min_cluster_size"):
+            tool(adata, **options)
 
 
 @pytest.mark.parametrize(
@@ -117,22 +118,6 @@ def test_clusters_cut_across_batches_of_any_composition(tool, make_counts, share
     )
     cesme.tl.predict(adata, adata, key="k")
     assert list(adata.obs["k_predicted"]) == list(adata.obs["k"])
-
-
-def test_confidence_is_calibrated():
-    confidence, right = [], []
-    for seed in range(3):
-        adata = cesme.datasets.simulate_cesme(scale="calibrated", random_state=seed)
-        cesme.tl.cluster(adata, 4)
-        majority = adata.obs.groupby("cesme", observed=True)["label"].transform(
-            lambda labels: labels.mode()[0]
-        )
-        confidence.extend(adata.obs["cesme_confidence"])
-        right.extend(majority == adata.obs["label"])
-    table = pd.DataFrame(
-        {"gap": np.subtract(confidence, right), "bin": np.floor(np.multiply(confidence, 10))}
-    )
-    assert table.groupby("bin")["gap"].sum().abs().sum() / len(table) <= 0.05
 
 
 def test_pbmc_markers_are_the_known_ones(tool):

@@ -89,7 +89,45 @@ def test_names_follow_merging_and_reordering(tool, cells):
     cells.obs["k"] = pd.Categorical(cells.obs["k"].map({"0": "T", "1": "B", "2": "T"}))
     obs = predicted(cells, cells)
     assert list(obs["p"]) == list(obs["k"])
-    assert list(cesme.get.markers(cells, "k")["cluster"].cat.categories) == ["T (0)", "B", "T (2)"]
+    assert list(cesme.get.markers(cells, "k")["cluster"].cat.categories) == ["B", "T"]
+
+
+def test_both_levels_and_any_cut_are_predicted(nested, make_nested):
+    query = make_nested(seed=1)
+    obs = cesme.tl.predict(query, nested, key_added="p", copy=True).obs
+    assert adjusted_rand_score(query.obs["subtype"], obs["p_fine"]) > 0.85
+    assert list(obs["p_fine"].str.split(",").str[0]) == list(obs["p"])
+    own = cesme.tl.predict(nested, nested, key_added="p", copy=True).obs
+    assert own["p_fine"].equals(own["cesme_fine"])
+    np.testing.assert_allclose(own["p_fine_confidence"], own["cesme_fine_confidence"], atol=1e-5)
+    cesme.tl.cut(nested, split=["0"])
+    nested.obs["named"] = nested.obs["cesme_cut"].map({"0,0": "a", "0,1": "b", "1": "b", "2": "c"})
+    cesme.tl.predict(nested, nested, key="named")
+    assert list(nested.obs["named_predicted"]) == list(nested.obs["named"])
+
+
+def test_subtypes_are_predicted_in_a_new_batch(nested, make_nested):
+    query = make_nested(seed=1)
+    query.X = np.random.default_rng(0).poisson(
+        query.X.toarray() * np.random.default_rng(1).lognormal(0, 0.3, 600) * 3
+    )
+    query.obs["batch"] = "new"
+    cesme.tl.predict(query, nested, key_added="p", batch_key="batch")
+    assert adjusted_rand_score(query.obs["subtype"], query.obs["p_fine"]) > 0.8
+
+
+@pytest.mark.parametrize("method", ["cluster", "mdgmm"])
+@pytest.mark.parametrize("case", ["batches", "rep", "one"])
+def test_format_1_gives_the_labels_that_it_gave(method, case):
+    saved, key = anndata.read_h5ad(FIXTURE.with_name("format_1_options.h5ad")), f"{method}_{case}"
+    saved.obs["batch"] = saved.obs["batch"].cat.rename_categories({"y": "new"})
+    cesme.tl.predict(saved, saved, key=key, key_added="p")
+    assert list(saved.obs["p"]) == list(saved.obs[f"{key}_predicted"])
+    np.testing.assert_allclose(saved.obs["p_confidence"], saved.obs[f"{key}_predicted_confidence"], atol=1e-5)
+    assert saved.obs["p_novel"].equals(saved.obs[f"{key}_predicted_novel"])
+    assert set(cesme.get.markers(saved, key)["gene"]) == (set() if case == "one" else set(saved.var_names))
+    with pytest.raises(ValueError, match="Fit again"):
+        cesme.tl.cut(saved, 1, key=key)
 
 
 def test_mismatched_scales_are_refused(tool, cells, make_counts):
@@ -108,6 +146,6 @@ def test_format_1_opens_whole(key):
     np.testing.assert_allclose(saved.obs["p_confidence"], saved.obs[f"{key}_confidence"], atol=1e-5)
     assert set(cesme.get.markers(saved, key)["gene"].head(2)) == {"gene0", "gene1"}
     assert cesme.get.transforms(saved, "gene0", key)["latent"].is_monotonic_increasing
-    saved.uns[key]["model"]["format_version"] = 2
+    saved.uns[key]["model"]["format_version"] = 3
     with pytest.raises(ValueError, match="Upgrade cesme"):
         cesme.tl.predict(saved, saved, key=key)

@@ -35,7 +35,7 @@ class SavedModel:
 
 
 def subtype_names(type_names: np.ndarray, types: np.ndarray) -> np.ndarray:
-    """Name the leaves of the type "3" as "3,0", "3,1" and so on; a type with one leaf lends it its own name."""
+    """Name the leaves of the type "3" as "3,0", "3,1" and so on; an only leaf gets its type's name."""
     places, counts = np.arange(len(types)) - np.searchsorted(types, types), np.bincount(types)
     names = (
         f"{type_names[own]},{place}" if counts[own] > 1 else type_names[own]

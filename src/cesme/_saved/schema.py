@@ -35,8 +35,9 @@ SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
     "model": (
         SavedModel,
         _keys(
-            "hierarchy", "profile", "scale", "features", "type_names", "has_fine_level", batch_names="batches",
-            fitted_genes="fitted", variable_genes="variable", selected_genes="selected",
+            "hierarchy", "profile", "scale", "features", "type_names", "has_fine_level",
+            batch_names="batches", fitted_genes="fitted", variable_genes="variable",
+            selected_genes="selected",
         ),
     ),
     "hierarchy": (Hierarchy, _keys("classifier", leaf_types="types", tree="lineage")),
@@ -87,15 +88,19 @@ def to_plain(saved: SavedModel) -> dict[str, Any]:
     }
 
 
+def _in_memory(value: Any) -> np.ndarray:
+    """Load an array that may have been read lazily, with any text as Python strings."""
+    array = np.asarray(value)
+    return array.astype(object) if array.dtype.kind in "TU" else array
+
+
 def from_plain(stored: Mapping[str, Any]) -> SavedModel:
     """Rebuild a model of this or any earlier format."""
     stored = migrated(stored)
 
     def build(value: Any) -> Any:
         if not isinstance(value, Mapping):
-            return (
-                value.astype(object) if isinstance(value, np.ndarray) and value.dtype.kind in "TU" else value
-            )
+            return _in_memory(value) if np.ndim(value) else value
         if value["type"] == "reference":
             return transforms[int(value["place"])]
         if value["type"] == "list":

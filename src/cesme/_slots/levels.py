@@ -48,7 +48,7 @@ def read_assignment(adata: AnnData, key: str) -> tuple[Assignment, np.ndarray | 
     """Return what a fit stored of its cells, and the mask of those cells; None for all."""
     if (leaves := cell_leaves(adata, key)) is None or f"{key}_leaf_proba" not in adata.obsm:
         raise KeyError(
-            f"obsm['{key}_leaf'] and obsm['{key}_leaf_proba'] are needed, and one has been removed. Fit again."
+            f"obsm['{key}_leaf'] and obsm['{key}_leaf_proba'] are needed, and one is gone. Fit again."
         )
     table, keep = adata.obsm[f"{key}_leaf_proba"], leaves >= 0
     table = sparse.csr_array(table.compute() if is_dask(table) else table)

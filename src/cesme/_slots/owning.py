@@ -55,7 +55,7 @@ def _foreign_slots(adata: AnnData, key: str) -> list[str]:
 
 
 def require_writable(adata: AnnData, key: str, *, fine: bool = False) -> None:
-    """Refuse, before any work, a key or an AnnData that results could not be stored in, with a `fine` level if asked."""
+    """Refuse, before any work, a key or an AnnData that could not hold the results, or their `fine` level."""
     require_anndata(adata)
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"key_added must be a non-empty string without '/', not {key!r}.")
@@ -68,8 +68,8 @@ def require_writable(adata: AnnData, key: str, *, fine: bool = False) -> None:
         foreign.append(f"obs['{key}_fine']")
     if foreign:
         raise ValueError(
-            f"The key {key!r} would replace {' and '.join(foreign)}, which a run under that key did not write. "
-            "Choose another key_added, or delete that first."
+            f"The key {key!r} would replace {' and '.join(foreign)}, which a run under that key did not "
+            "write. Choose another key_added, or delete that first."
         )
 
 

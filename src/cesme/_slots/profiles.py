@@ -1,4 +1,4 @@
-"""What groups of cells look like in every gene: from a stored fit if it describes them, else from the matrix."""
+"""What groups of cells look like in every gene, from a stored fit or from the matrix."""
 
 from dataclasses import dataclass, replace
 

@@ -46,8 +46,8 @@ def read_labels(adata: AnnData, key: str) -> pd.Categorical:
     require_anndata(adata)
     if key not in list(adata.obs):
         raise KeyError(
-            f"adata.obs has no column {key!r}. Run the tool that writes it, such as cesme.tl.cluster, or choose "
-            f"among: {name_a_few(list(adata.obs)) or 'none'}."
+            f"adata.obs has no column {key!r}. Run the tool that writes it, such as cesme.tl.cluster, or "
+            f"choose among: {name_a_few(list(adata.obs)) or 'none'}."
         )
     column = read_column(adata, "obs", key)
     if column.isna().all():
@@ -90,7 +90,7 @@ class Input:
     def normalized(
         self, normalize: bool | str, keep: np.ndarray | None, target: float = np.nan
     ) -> tuple[Rows, float]:
-        """Return the kept rows, and the total that they were normalised to (by default the median), or NaN."""
+        """Return the kept rows, and the total that they were brought to (`target` or the median), or NaN."""
         require_choice("normalize", normalize, ("auto", True, False))
         rows = replace(self.rows, keep=keep)
         if not (self.rows.total(depth.Extent.of).needs_normalizing if normalize == "auto" else normalize):

@@ -33,7 +33,8 @@ def _rivals(column: Column, against: str | Sequence[str]) -> np.ndarray:
     named = [str(name) for name in np.atleast_1d(np.array(against, dtype=object))]
     if not named or not set(named) <= set(column.names):
         raise ValueError(
-            f"against must be 'rest', 'siblings' or a list of labels ({name_a_few(column.names)}), not {against!r}."
+            f"against must be 'rest', 'siblings' or a list of labels ({name_a_few(column.names)}), "
+            f"not {against!r}."
         )
     return others * np.isin(column.names, named)
 

@@ -65,7 +65,7 @@ def splits(adata: AnnData, key: str = "cesme", *, covariates: str | Sequence[str
         - `left` and `right`: tuples of the labels on each side, in `obs[key]` or, for subtypes, in
           `obs[f"{key}_fine"]`; `n_left` and `n_right`: their cells
         - `level`: `"type"` or `"subtype"`
-        - `support`: from 0 to 1, how well held-out genes or cells bear the split out; noise stays under 0.2
+        - `support`: from 0 to 1, how well held-out genes or cells bear the split out; noise stays under 0.3
         - `vote`: from -1 to 1, for calling the sides different types. Near 0, the level was a close choice
         - `left_markers` and `right_markers`: up to five genes of each side, against the other
         - `depth`, `batch` and a column per covariate: how well that alone tells the sides apart, from 0 (not

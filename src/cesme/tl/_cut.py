@@ -63,8 +63,8 @@ def cut(
     Returns
     -------
     anndata.AnnData or None
-        The copy, if one was asked for. `obs[c]` holds the labels and `obs[f"{c}_confidence"]` their calibrated
-        probability. Types and subtypes keep their names, and a union is named as "0+4".
+        The copy, if one was asked for. `obs[c]` holds the labels and `obs[f"{c}_confidence"]` their
+        calibrated probability. Types and subtypes keep their names, and a union is named as "0+4".
 
     Examples
     --------

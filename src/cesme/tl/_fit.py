@@ -1,7 +1,6 @@
 """What `cluster` and `mdgmm` both do: validate, read, fit, write and log."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,57 +8,22 @@ import scanpy as sc
 from anndata import AnnData
 
 from .. import metrics
-from .._core.data.rows import Rows
 from .._core.data.scale import Scale
-from .._core.fit.fitting import Fit, train
-from .._core.fit.outputs import Labelling, LatentValues, latent_values, require_room
+from .._core.fit.fitting import Fit
+from .._core.fit.outputs import Labelling, LatentValues, latent_values
 from .._core.fit.profile import Profile
 from .._core.fit.refining import refine
 from .._core.runtime.parallel import serial_blas
-from .._errors import require_choice
 from .._estimators import CESME, MDGMM
 from .._plans import fit_rows
 from .._saved.model import SavedModel
 from .._saved.schema import to_plain
 from .._slots.levels import assignment_slots, for_all_cells, level_columns
 from .._slots.owning import require_writable, write
-from .._slots.reading import Input, read_batches, read_mask, require_anndata
+from .._slots.reading import require_anndata
+from ._cells import Cells
 from ._options import Options, recorded_params
 from ._restriction import Restriction
-
-
-@dataclass(frozen=True)
-class _Cells:
-    """The cells that get a label, as they are read."""
-
-    source: Input
-    rows: Rows
-    #: The total that they were normalised to here, or NaN.
-    target: float
-    mask: np.ndarray
-    batches: np.ndarray
-    batch_names: np.ndarray
-
-    @classmethod
-    def read(cls, adata: AnnData, options: Options, restriction: Restriction | None) -> "_Cells":
-        require_choice("latent", options.latent, (True, False))
-        if options.use_rep is not None and options.mask_var is not None:
-            raise ValueError("mask_var selects genes, so it cannot be combined with use_rep.")
-        source = Input.read(adata, options.layer, options.use_rep)
-        mask = read_mask(adata, options.mask_var, len(source.features))
-        keep, target = None, np.nan
-        if restriction is not None:
-            keep = ~restriction.labels.isna() if restriction.labels.isna().any() else None
-            if restriction.source is not None and adata.uns[restriction.source.key]["params"]["normalized"]:
-                target = restriction.source.saved.scale.target
-        batches, batch_names = read_batches(adata, options.batch_key, keep)
-        require_room(source.rows, latent=options.latent)
-        normalize = (
-            False if options.use_rep is not None and options.normalize == "auto" else options.normalize
-        )
-        with source.naming_errors():
-            rows, target = source.normalized(normalize, keep, target)
-        return cls(source, rows, target, mask, batches, batch_names)
 
 
 @dataclass(frozen=True)
@@ -72,10 +36,12 @@ class _Result:
     latent: LatentValues
     labelling: Labelling
     type_names: np.ndarray
+    scale: Scale
+    variable_genes: np.ndarray
 
 
 def _fit(
-    cells: _Cells, estimator: CESME | MDGMM, options: Options, restriction: Restriction | None
+    cells: Cells, estimator: CESME | MDGMM, options: Options, restriction: Restriction | None
 ) -> _Result:
     rows, batches = cells.rows, cells.batches
     if restriction is not None:
@@ -88,17 +54,24 @@ def _fit(
     hierarchy, count = refine(fit, rows, batches), len(fit.model.means)
     if restriction is None:
         names = np.arange(count).astype(str).astype(object)
-        return _Result(fit, None, latent, Labelling.of(hierarchy, rows, batches), names)
+        return _Result(
+            fit,
+            None,
+            latent,
+            Labelling.of(hierarchy, rows, batches),
+            names,
+            cells.scale(fit.sketch),
+            fit.sketch.variable_genes,
+        )
 
     renumbered = hierarchy.classifier.changed(lambda model: model.with_batches(known, len(cells.batch_names)))
-    trainer = partial(train, cells.rows, fit.plan, cells.mask, cells.batches)
     with cells.source.naming_errors(cells.rows.keep):
-        parent = restriction.parent(
-            cells.rows, cells.batches, cells.source.features, cells.batch_names, trainer
-        )
+        parent = restriction.parent(cells, fit.plan)
         whole = parent.hierarchy.grafted(restriction.merged, replace(hierarchy, classifier=renumbered))
         labelling = Labelling.of(whole, cells.rows, cells.batches, *parent.first)
-    return _Result(fit, restriction.keep, latent, labelling, restriction.names(count))
+    return _Result(
+        fit, restriction.keep, latent, labelling, restriction.names(count), parent.scale, parent.variable
+    )
 
 
 def _diagnostics(types: Profile, labels: np.ndarray, batches: np.ndarray) -> dict[str, float]:
@@ -109,21 +82,23 @@ def _diagnostics(types: Profile, labels: np.ndarray, batches: np.ndarray) -> dic
     }
 
 
-def _saved(cells: _Cells, result: _Result) -> SavedModel:
-    fit, labelling = result.fit, result.labelling
-    hierarchy, profile, sketch = labelling.hierarchy, labelling.profile, fit.sketch
-    scale = Scale.of(sketch, cells.source.target_sum if np.isnan(cells.target) else cells.target)
-    fitted, variable = np.sort(sketch.genes), np.sort(sketch.variable_genes)
-    if result.keep is not None:  # the sketch holds only the refitted cells
-        fitted = np.flatnonzero(cells.mask & profile.varying)
+def _saved(cells: Cells, result: _Result) -> SavedModel:
+    fit, hierarchy, profile = result.fit, result.labelling.hierarchy, result.labelling.profile
     return SavedModel(
-        hierarchy, profile, scale, cells.source.features.astype(str).to_numpy(dtype=object), result.type_names,
-        cells.batch_names, fitted, variable, np.flatnonzero(fit.selected),
-        fit.plan.nested is not None or len(hierarchy.types) > len(result.type_names),
-    )  # fmt: skip
+        hierarchy=hierarchy,
+        profile=profile,
+        scale=result.scale,
+        features=cells.source.features.astype(str).to_numpy(dtype=object),
+        type_names=result.type_names,
+        batches=cells.batch_names,
+        fitted=np.flatnonzero(cells.mask & profile.varying),
+        variable=np.sort(result.variable_genes),
+        selected=np.flatnonzero(fit.selected),
+        has_fine_level=fit.plan.nested is not None or len(hierarchy.types) > len(result.type_names),
+    )
 
 
-def _slots(cells: _Cells, result: _Result, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _slots(cells: Cells, result: _Result, params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     fit, labelling, latent, keep = result.fit, result.labelling, result.latent, cells.rows.keep
     saved, assignment = _saved(cells, result), labelling.assignment
     types, selection = saved.hierarchy.types, fit.selection
@@ -173,7 +148,7 @@ def fit_and_write(
         )
     has_subtypes = isinstance(estimator, CESME) and estimator.preset == "default"
     require_writable(adata, key, fine=has_subtypes or restriction is not None)
-    cells = _Cells.read(adata, options, restriction)
+    cells = Cells.read(adata, options) if restriction is None else restriction.cells(adata, options)
 
     start = sc.logging.info(f"running {estimator.method}")
     with serial_blas():

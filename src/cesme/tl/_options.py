@@ -11,7 +11,7 @@ from .._estimators import CESME, MDGMM
 E = TypeVar("E", CESME, MDGMM)
 #: What to do in place of the options of scanpy's tools that have no counterpart here.
 SCANPY_HABITS = {
-    "resolution": "It chooses the number of clusters; for more or fewer, see obs['cesme_fine'] and cesme.tl.cut, or pass n_clusters.",
+    "resolution": "It chooses the number of clusters; for more or fewer, use cesme.tl.cut or n_clusters.",
     "use_raw": "Run it on adata.raw.to_adata().",
 }
 

@@ -1,6 +1,7 @@
 """Labelling new cells with a stored model."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def _match_features(saved: SavedModel, features: pd.Index, *, by_name: bool) -> 
 
 
 def _levels(reference: AnnData, key: str) -> tuple[str, SavedModel, dict[str, np.ndarray]]:
-    """Return the key and the model of the fit behind a column, and its leaves' names at each level to write."""
+    """Return the key and the model of the fit behind a column, and its leaves' names at each level."""
     require_anndata(reference)
     if key in list(reference.obs) and not has_record(reference, key, "model"):
         labels = read_labels(reference, key)
@@ -150,7 +151,7 @@ def predict(
             batches if has_batches else None,
         )
 
-    obs = {}
+    obs: dict[str, Any] = {}
     for level, names in levels.items():
         obs |= level_columns(level, assignment, names)
     obs["{}_novel"] = novel

@@ -1,6 +1,6 @@
-"""`restrict_to`: which cells are refitted, what they inherit, and the model that the result is grafted onto."""
+"""`restrict_to`: the cells to refit, what they inherit, and the model that they are grafted onto."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.data.rows import Rows
-from .._core.fit.fitting import Fit
+from .._core.data.scale import Scale
+from .._core.fit.fitting import Plan, train
 from .._core.fit.hierarchy import Hierarchy
 from .._core.fit.refining import refine
 from .._core.numeric.partitions import compact
 from .._errors import name_a_few
-from .._slots.names import Source, find_source, renaming, restricted_from, writer
+from .._slots.names import Source, find_source, restricted_from, writer
 from .._slots.owning import has_record
 from .._slots.reading import read_column
+from ._cells import Cells
 from ._options import Options
 
 
@@ -27,6 +28,9 @@ class Parent:
     hierarchy: Hierarchy
     #: Each cell's label, to overrule a model that was trained on the column; empty for a stored model.
     first: tuple[np.ndarray, ...]
+    #: The scale and the variable genes of all the cells.
+    scale: Scale
+    variable: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,13 @@ class Restriction:
         """The mask of the cells to refit."""
         return self.labels.isin(self.wanted)
 
+    def cells(self, adata: AnnData, options: Options) -> Cells:
+        """Read the cells that have a label, at the depth of the fit that they come from."""
+        unlabelled, source = self.labels.isna(), self.source
+        was_normalized = source is not None and adata.uns[source.key]["params"]["normalized"]
+        target = source.saved.scale.target if source and was_normalized else np.nan
+        return Cells.read(adata, options, ~unlabelled if unlabelled.any() else None, target)
+
     @property
     def merged(self) -> int:
         """The place of the restricted labels, as one, among the others."""
@@ -95,7 +106,7 @@ class Restriction:
             return f"{self.column}_R"
         if is_parent:
             raise ValueError(
-                f"key_added={key_added!r} would overwrite the labels that restrict_to starts from. Choose another."
+                f"key_added={key_added!r} would overwrite what restrict_to starts from. Choose another."
             )
         return key_added
 
@@ -112,39 +123,33 @@ class Restriction:
             options = replace(options, normalize=params.get("normalize", "auto"))
         if options.mask_var is not None:
             return options
-        mask = params.get("mask_var")
+        mask: Any = params.get("mask_var")
         still_fits = mask in list(adata.var) if isinstance(mask, str) else np.shape(mask) == (adata.n_vars,)
         return replace(options, use_rep=params.get("use_rep"), mask_var=mask if still_fits else None)
 
-    def _stored(
-        self, rows: Rows, batches: np.ndarray, features: pd.Index, names: np.ndarray
-    ) -> Hierarchy | None:
-        """Return the stored hierarchy, if the column is a cut of it and it gives these rows those labels."""
+    def _stored(self, cells: Cells) -> Parent | None:
+        """Return the stored model, if the column is a cut of its tree and it labels the cells as it did."""
         if self.source is None:
             return None
         saved, groups = self.source.saved, self.source.groups
         hierarchy = saved.hierarchy
         if (
             hierarchy.lineage is None
-            or not (np.array_equal(saved.features, features) and np.array_equal(saved.batches, names))
             or not hierarchy.lineage.is_cut(groups)
+            or not np.array_equal(saved.features, cells.source.features)
+            or not np.array_equal(saved.batches, cells.batch_names)
         ):
             return None
-        found = renaming(hierarchy.assign(rows, batches)[0].leaves, self.labels.dropna().codes, len(groups))
-        if found is None or not np.array_equal(found, groups):
+        leaves = hierarchy.assign(cells.rows, cells.batches)[0].leaves
+        if not np.array_equal(leaves, self.source.leaves[self.source.leaves >= 0]):
             return None
-        return replace(hierarchy, types=self._types[groups])
+        return Parent(replace(hierarchy, types=self._types[groups]), (), saved.scale, saved.variable)
 
-    def parent(
-        self,
-        rows: Rows,
-        batches: np.ndarray,
-        features: pd.Index,
-        batch_names: np.ndarray,
-        train: Callable[[np.ndarray], Fit],
-    ) -> Parent:
-        """Return the model of the labelled cells: the stored one if it serves, or else one from `train`."""
-        if (stored := self._stored(rows, batches, features, batch_names)) is not None:
-            return Parent(stored, ())
+    def parent(self, cells: Cells, plan: Plan) -> Parent:
+        """Return the model of the labelled cells: the stored one if it serves, or else one trained now."""
+        if (stored := self._stored(cells)) is not None:
+            return stored
         labels = self._types[self.labels.dropna().codes]
-        return Parent(refine(train(labels), rows, batches), (labels,))
+        fit = train(cells.rows, plan, cells.mask, cells.batches, labels)
+        hierarchy = refine(fit, cells.rows, cells.batches, given=True)
+        return Parent(hierarchy, (labels,), cells.scale(fit.sketch), fit.sketch.variable_genes)

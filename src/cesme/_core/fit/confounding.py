@@ -6,7 +6,7 @@ from ..tree.nodes import Nodes
 
 
 def _shares(nodes: Nodes, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distribution on each side of each split, and the sides' sizes; NaN for a side with no cells."""
+    """Return each side's distribution, and its size; NaN for a side with no cells."""
     counts = nodes.sums(table.astype(np.float64))[nodes.children.T]
     sizes = counts.sum(axis=2, keepdims=True)
     sizes[sizes == 0] = np.nan

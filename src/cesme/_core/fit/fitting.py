@@ -178,7 +178,8 @@ def _by_size(model: Model, rows: Rows, batches: np.ndarray, plan: Plan) -> tuple
             "any cell" if plan.min_cluster_size == 1 else f"min_cluster_size={plan.min_cluster_size} cells"
         )
         raise ValueError(
-            f"Only {len(kept)} of {len(model.means)} clusters kept {least}. Lower n_clusters, or try another init."
+            f"Only {len(kept)} of {len(model.means)} clusters kept {least}. "
+            "Lower n_clusters, or try another init."
         )
     return model.with_clusters(kept), labels
 

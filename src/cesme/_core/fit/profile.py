@@ -16,6 +16,7 @@ BINS_PER_DOUBLING = 32
 DEPTH_BINS = 18 * BINS_PER_DOUBLING
 # A block holds this many times as many values as its sums, so that reading outweighs adding them up.
 VALUES_PER_SUM = 2
+ROUNDING = 1e-14
 
 
 @kernel
@@ -28,13 +29,13 @@ def _sum_groups(
     detected: np.ndarray,
 ) -> None:
     for row in range(len(groups)):
-        own, count = sums[groups[row]], 0
+        own, count = sums[groups[row]], np.int64(0)
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             gene, value = np.uint32(genes[entry]), np.float64(values[entry])
             own[gene, 0] += value
             own[gene, 1] += value * value
             own[gene, 2] += value > 0
-            count += value > 0
+            count += np.int64(value > 0)
         detected[row] = count
 
 
@@ -82,7 +83,9 @@ class Profile:
     @property
     def varying(self) -> np.ndarray:
         """The mask of the genes that are not constant."""
-        return self.variances.any(axis=0) | (np.ptp(self.means, axis=0) > 0)
+        # Sums of squares leave a constant gene a variance of rounding errors.
+        whole = self.pooled(np.ones((1, len(self.sizes))))
+        return whole.variances[0] > ROUNDING * whole.means[0] ** 2
 
     @property
     def depth_explained(self) -> float:

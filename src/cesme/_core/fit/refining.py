@@ -12,13 +12,15 @@ from ..models.reach import Reach
 from ..numeric.components import MAX_COMPONENTS
 from ..numeric.ward import ward_merges
 from ..runtime.parallel import thread_map
+from ..tree.choice import Choice, choose
 from ..tree.drafts import SEED
-from ..tree.embedding import embed, embed_halves
+from ..tree.embedding import embed_halves
 from ..tree.genes import Genes
 from ..tree.nodes import Nodes
 from ..tree.relations import relate
 from ..tree.subtypes import MIN_SUBTYPE_CELLS, divide
 from ..tree.support import Witness
+from ..tree.tree import Tree
 from .fitting import Fit
 from .hierarchy import Hierarchy
 from .sizes import large_clusters
@@ -32,7 +34,14 @@ def _with_every_cluster(labels: np.ndarray, count: int) -> np.ndarray:
     return labels
 
 
-def _types(fit: Fit, cells: Labelled) -> Hierarchy:
+def _judge(fit: Fit) -> Choice:
+    """Return a tree of the fit's cells that did not know how many clusters were wanted."""
+    if fit.choice is None or (fit.choice.is_rough and fit.plan.candidates is not None):
+        return choose(fit.cells, None)
+    return fit.choice
+
+
+def _types(fit: Fit, cells: Labelled, judge: Choice, *, given: bool) -> Hierarchy:
     """Return the hierarchy whose leaves are the fit's own clusters."""
     count, (sketch, rows) = len(fit.model.means), cells.thinned(fit.plan.sketch_size)
     genes, rng, labels = Genes.of(sketch), np.random.default_rng(SEED), cells.labels[rows]
@@ -41,20 +50,21 @@ def _types(fit: Fit, cells: Labelled) -> Hierarchy:
         halves = embed_halves(genes, sketch.batches, MAX_COMPONENTS // 2, rng)
         axes = np.hstack([half.loadings for half in halves]) * genes.deviation[:, None]
     reach = Reach.of(Labelled(sketch, labels), fit.model.transform, sketch.variable_genes, axes)
-    if fit.choice is None:
-        points = embed(Genes.of(cells.sketch), cells.sketch.batches, rng).points
-        votes = np.full((count, count), np.nan)
-    else:
-        points, votes = fit.choice.tree.points, fit.choice.tree.votes_between(cells.labels)
+    points, votes = judge.tree.points, judge.tree.votes_between(cells.labels)
     witness = Witness(points[rows], [half.points for half in halves] if genes.have_dropouts else None)
-    chosen = fit.choice is not None and count <= fit.choice.best(None)
+    chosen = given or count <= judge.best(None)
     # Ward's method, so that a coarse cut holds the main groups.
     lineage = relate(Nodes(ward_merges(points, cells.labels)), witness, labels, votes, chosen=chosen)
     return Hierarchy(Classifier.of(fit.model, reach), np.arange(count), lineage)
 
 
 def _subtypes(
-    fit: Fit, rows: Rows, batches: np.ndarray, places: np.ndarray, make_sketch: Callable[[], Sketch | None]
+    fit: Fit,
+    tree: Tree,
+    rows: Rows,
+    batches: np.ndarray,
+    places: np.ndarray,
+    make_sketch: Callable[[], Sketch | None],
 ) -> Hierarchy | None:
     """Return the hierarchy inside the type whose cells stand at `places` among the fit's, if it has one."""
     sketch, plan = make_sketch(), fit.plan
@@ -73,24 +83,26 @@ def _subtypes(
     kept, _ = large_clusters(model, rows, batches, max(plan.min_cluster_size, MIN_SUBTYPE_CELLS))
     if len(kept) < 2:
         return None
-    lineage = division.lineage.of_leaves(kept)
-    if fit.choice is not None:
-        sizes = np.bincount(division.labels)[kept]
-        votes = fit.choice.tree.votes_between(division.labels, places)[np.ix_(kept, kept)]
-        left, right = lineage.nodes.members[lineage.nodes.children.T] * sizes
-        vote = ((left @ votes) * right).sum(axis=1) / left.sum(axis=1) / right.sum(axis=1)
-        lineage = replace(lineage, splits=replace(lineage.splits, vote=vote))
+    lineage, sizes = division.lineage.of_leaves(kept), np.bincount(division.labels)[kept]
+    votes = tree.votes_between(division.labels, places)[np.ix_(kept, kept)]
+    left, right = lineage.nodes.members[lineage.nodes.children.T] * sizes
+    vote = ((left @ votes) * right).sum(axis=1) / left.sum(axis=1) / right.sum(axis=1)
+    lineage = replace(lineage, splits=replace(lineage.splits, vote=vote))
     return Hierarchy(Classifier.of(model.with_clusters(kept)), np.zeros(len(kept), dtype=int), lineage)
 
 
-def refine(fit: Fit, rows: Rows, batches: np.ndarray) -> Hierarchy:
-    """Describe a fit of these rows and, if its plan has a way to, divide each of its clusters."""
+def refine(fit: Fit, rows: Rows, batches: np.ndarray, *, given: bool = False) -> Hierarchy:
+    """Describe a fit of these rows and, if its plan has a way to, divide each of its clusters.
+
+    Clusters that were `given`, and not found in these cells, are taken to be real.
+    """
     count = len(fit.model.means)
     cells = Labelled(fit.cells, _with_every_cluster(fit.labels[fit.cells.cells], count))
-    types = _types(fit, cells)
+    judge = _judge(fit)
+    types = _types(fit, cells, judge, given=given)
     if fit.plan.nested is None:
         return types
-    found = thread_map(lambda cluster: _subtypes(fit, rows, batches, *cluster), cells.clusters())
+    found = thread_map(lambda cluster: _subtypes(fit, judge.tree, rows, batches, *cluster), cells.clusters())
     branches = {cluster: branch for cluster, branch in enumerate(found) if branch is not None}
     sizes = [len(branches[cluster].types) if cluster in branches else 1 for cluster in range(count)]
     return types.with_branches(branches, np.repeat(np.arange(count), sizes))

@@ -53,7 +53,7 @@ class _Visit(NamedTuple):
 
 @dataclass(frozen=True)
 class Classifier:
-    """Group 0 is all cells. Each stage's clusters are the next groups, and those that none takes are leaves."""
+    """Group 0 is all cells. Each stage's clusters are the next groups; those that none takes are leaves."""
 
     stages: tuple[Stage, ...]
     #: The group of each leaf.

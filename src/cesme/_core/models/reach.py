@@ -20,6 +20,8 @@ STRANGE = 3.5
 MIN_SPREAD = 0.1
 # The share of the mean variance that is added to each direction's, so that few cells give an inverse.
 RIDGE = 0.01
+# The share of the cells, nearest first, that the whitening is refitted to.
+INLIERS = 0.9
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,19 @@ class Reach(Model):
         data = CenteredLatent(latent, sketch.batches, labels)
         points = latent.values @ axes - (data.centers @ axes)[sketch.batches]
         residuals = points - centroids(points, labels)[labels]
-        within = residuals.T @ residuals / len(labels)
-        within += (RIDGE * np.trace(within) / len(within) + 1e-12) * np.eye(len(within))
-        whiten = np.linalg.inv(np.linalg.cholesky(within)).T
-        squares = np.log(((residuals @ whiten) ** 2).sum(axis=1) + 1e-12)
+        inliers = residuals
+        for _ in range(2):  # the second round leaves out the strangers, who would widen their own direction
+            within = inliers.T @ inliers / len(inliers)
+            within += (RIDGE * np.trace(within) / len(within) + 1e-12) * np.eye(len(within))
+            whiten = np.linalg.inv(np.linalg.cholesky(within)).T
+            squares = np.log(((residuals @ whiten) ** 2).sum(axis=1) + 1e-12)
+            inliers = residuals[squares <= np.quantile(squares, INLIERS)]
 
         def describe(values: np.ndarray) -> np.ndarray:
             return np.array([np.median(values), stats.median_abs_deviation(values, scale="normal")])
 
         own = np.array([describe(squares[labels == cluster]) for cluster in range(labels.max() + 1)]).T
-        # A few cells lie nearer to their own mean than new ones will, so no cluster is tighter than the usual.
+        # A few cells lie nearer to their own mean than new ones will, so none is tighter than the usual.
         usual = np.array([np.median(squares), max(describe(squares - own[0, labels])[1], MIN_SPREAD)])
         means = data.maximize(one_hot(labels)).means
         return cls(transform, genes, data.centers, means, axes @ whiten, np.maximum(own, usual[:, None]))

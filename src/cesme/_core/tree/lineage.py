@@ -16,7 +16,7 @@ class Splits:
 
     #: From 0 to 1; see `Witness`.
     support: np.ndarray
-    #: For parting the sides as types, from -1 to 1; NaN if no tree of types was grown.
+    #: For parting the sides as types, from -1 to 1.
     vote: np.ndarray
     #: The probability that the split is real, and not forced on one cloud.
     trust: np.ndarray
@@ -61,7 +61,7 @@ class Lineage:
         return self._of_partings(self._partings[np.ix_(leaves, leaves)], [self.splits], order)
 
     def grafted(self, branches: Sequence["Lineage"], types: np.ndarray) -> "Lineage":
-        """Put a branch in the place of each leaf. `types` groups the new leaves, and is a cut of the result."""
+        """Put a branch in the place of each leaf. `types` groups the new leaves into nodes."""
         sizes = np.array([branch.nodes.n_leaves for branch in branches])
         origins, starts = np.repeat(np.arange(len(sizes)), sizes), sizes.cumsum() - sizes
         partings = self._partings[np.ix_(origins, origins)] + (sizes - 1).sum()
@@ -83,7 +83,7 @@ class Lineage:
 
     @cached_property
     def doubts(self) -> np.ndarray:
-        """Leaves by leaves: where a leaf's cells belong, if a split that is not real is the toss of a coin."""
+        """Leaves by leaves: where a leaf's cells belong, if a split that is not real is a coin's toss."""
         nodes, members = self.nodes, self.nodes.members
         flows = np.ones_like(members)
         for split in range(nodes.n_leaves - 2, -1, -1):

@@ -11,7 +11,7 @@ from .support import Witness, trust
 def relate(nodes: Nodes, witness: Witness, labels: np.ndarray, votes: np.ndarray, *, chosen: bool) -> Lineage:
     """Judge each split of a tree over the clusters of the witness's cells.
 
-    `votes` are for parting each pair of clusters, or NaN. Clusters that were `chosen`, not forced, are trusted.
+    `votes` are for parting each pair of clusters. Clusters that were `chosen`, not forced, are trusted.
     """
     centers = centroids(witness.points, labels)
     distances = np.linalg.norm(centers[:, None] - centers, axis=2)

@@ -25,7 +25,7 @@ RESOLUTION = 1.5
 HALF_COMPONENTS = 16
 # Real cells vary reproducibly in countless small ways. A subtype also needs markers, the less so the more
 # cells it has. This bar leaves about two subtypes a type; docs/accuracy.md shows others.
-BAR = 0.66
+BAR = 0.67
 CELLS_POWER = 0.1
 
 
@@ -62,10 +62,12 @@ def divide(sketch: Sketch | None) -> Division | None:
     witness = Witness(points, [half.points for half in halves] or None)
     support = np.array([witness.support(*sides) for sides in nodes.sides(leaves)])
     strength = _strengths(genes, leaves, nodes, support)
-    if not (count := np.count_nonzero(strength > 0)):
+    if not (count := int(np.count_nonzero(strength > 0))):
         return None
     splits = Splits(support, np.full(len(support), np.nan), trust(support), strength)
     lineage = Lineage.of_one().grafted([Lineage(nodes, splits)], np.zeros(nodes.n_leaves))
     groups = compact(lineage.nodes.cut(count + 1))
     firsts = np.unique(groups, return_index=True)[1]
-    return Division(tidy(points, sketch.weights, groups[leaves]), lineage.of_leaves(firsts))
+    labels = groups[leaves]
+    # Subtypes weigh alike, or the larger would push their border along a gradient.
+    return Division(tidy(points, 1 / np.bincount(labels)[labels], labels), lineage.of_leaves(firsts))

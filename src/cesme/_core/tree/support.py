@@ -7,7 +7,7 @@ import numpy as np
 from .splits import halved_cloud
 
 # Noise stays below this support, and a split that reaches it is taken to be real.
-CLEAR_SUPPORT = 0.2
+CLEAR_SUPPORT = 0.3
 
 
 def _direction(points: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -21,9 +21,9 @@ def agreement(halves: list[np.ndarray], left: np.ndarray, right: np.ndarray) -> 
     """
     small, large = sorted((left, right), key=np.count_nonzero)
     both, count = small | large, np.count_nonzero(small)
-    picks = [np.argsort(points[both] @ _direction(points, large, small))[:count] for points in halves]
+    first, second = [np.argsort(points[both] @ _direction(points, large, small))[:count] for points in halves]
     chance = count / np.count_nonzero(both)
-    return max((len(np.intersect1d(*picks)) / count - chance) / (1 - chance) - count**-0.5, 0)
+    return max((len(np.intersect1d(first, second)) / count - chance) / (1 - chance) - count**-0.5, 0)
 
 
 def gap(points: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
@@ -49,7 +49,7 @@ def gap(points: np.ndarray, left: np.ndarray, right: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Witness:
-    """Judges splits by held-out genes where counting makes their noise independent, else by held-out cells."""
+    """Judges splits by held-out genes where counting makes their noise independent, else by cells."""
 
     points: np.ndarray
     #: None without dropouts.
@@ -62,4 +62,4 @@ class Witness:
 
 def trust(support: np.ndarray) -> np.ndarray:
     """Return the probability that splits with this support are real."""
-    return np.minimum(support / CLEAR_SUPPORT, 1)
+    return np.minimum(support / CLEAR_SUPPORT, 1) ** 2

@@ -36,7 +36,7 @@ class Tree:
         return self.nodes.between_leaves(self.scores, -1)
 
     def votes_between(self, labels: np.ndarray, cells: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return the mean vote for parting the cells of each pair of groups; `labels` are those of `cells`."""
+        """Return the mean vote for parting each pair of groups; `labels` are those of `cells`."""
         present, leaves = np.unique(self.leaves[cells], return_inverse=True)
         return regrouped(self._votes[np.ix_(present, present)], leaves, labels)
 

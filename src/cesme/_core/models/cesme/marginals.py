@@ -180,4 +180,5 @@ class RankedGenes(PlacedGenes):
 
         for_spans(fill, self.n_genes, self.parts)
         values = sparse.csc_array((latent, self.matrix.indices, self.matrix.indptr), self.matrix.shape)
-        return Learned(values, *np.ascontiguousarray(moments.T), transform=Transform(self.knots, heights))
+        mean, variance = np.ascontiguousarray(moments.T)
+        return Learned(values, mean, variance, Transform(self.knots, heights))
