@@ -1,6 +1,6 @@
 """The fine level, the tree and confidence, for docs/accuracy.md.
 
-python benchmarks/levels.py {tree,bars,strangers} DATA
+python benchmarks/levels.py {tree,bars,strangers,figure} DATA
 python benchmarks/levels.py {forced,calibration}
 """
 
@@ -156,7 +156,13 @@ def strangers(data: Path) -> None:
     show(rows, ["set", "class"])
 
 
+def figure(data: Path) -> None:
+    """Draw the tree for docs/tree.md."""
+    adata = cesme.tl.cluster(anndata.read_h5ad(data / "tissues" / "pbmc3k.h5ad"), copy=True)
+    cesme.pl.tree(adata, show=False).figure.savefig("docs/figures/tree.png", dpi=130)
+
+
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    parts = {part.__name__: part for part in (tree, bars, forced, calibration, strangers)}
+    parts = {part.__name__: part for part in (tree, bars, forced, calibration, strangers, figure)}
     parts[sys.argv[1]](*map(Path, sys.argv[2:]))

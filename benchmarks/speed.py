@@ -1,6 +1,6 @@
 """Every public function beside its peer, for docs/speed.md.
 
-python benchmarks/speed.py DATA {tools,million,functions,predict,diagonal,startup}
+python benchmarks/speed.py DATA {tools,million,tree,functions,predict,diagonal,startup}
 
 DATA holds the labelled sets. Run nothing else meanwhile.
 """
@@ -23,7 +23,7 @@ import scanpy as sc
 from inputs import resampled
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
-from suites import atlas
+from suites import atlas, large_atlas
 from timing import header, measure, report
 
 import cesme
@@ -90,6 +90,33 @@ def drawn(plot: partial) -> None:
     plot(show=False)
     plt.gcf().canvas.draw()
     plt.close("all")
+
+
+def tree() -> None:
+    """What reads the stored tree, and markers of a plain column, on a small tissue and a large atlas."""
+    for name, adata in (
+        ("pbmc3k", anndata.read_h5ad(DATA / "tissues" / "pbmc3k.h5ad")),
+        ("large atlas", large_atlas(DATA)),
+    ):
+        fit = measure(partial(cesme.tl.cluster, adata))
+        report(f"`tl.cluster`, {name}", fit)
+        report("the same, `latent=False`", measure(partial(cesme.tl.cluster, adata, latent=False)))
+        report("`tl.cut`", measure(partial(cesme.tl.cut, adata, 5)), "the fit", fit.warm)
+        report("`get.splits`", measure(partial(cesme.get.splits, adata, covariates=["label"])))
+        report("`pl.tree`", measure(partial(drawn, partial(cesme.pl.tree, adata))))
+        report(
+            "`pl.markers`, dot plot",
+            measure(partial(drawn, partial(cesme.pl.markers, adata, kind="dotplot"))),
+        )
+    for name in ("pbmc3k", "kang_ifnb"):
+        adata = cesme.benchmark.prepare(anndata.read_h5ad(DATA / "tissues" / f"{name}.h5ad"))
+        peer = measure(partial(sc.tl.rank_genes_groups, adata, "label", method="wilcoxon")).warm
+        report(
+            f"`get.markers`, {name}'s own labels",
+            measure(partial(cesme.get.markers, adata, "label")),
+            "scanpy's Wilcoxon test",
+            peer,
+        )
 
 
 def functions() -> None:
