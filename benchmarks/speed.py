@@ -283,4 +283,6 @@ if __name__ == "__main__":
     plt.switch_backend("Agg")
     sc.settings.verbosity = 0
     header()
-    {part.__name__: part for part in (tools, million, functions, predict, diagonal, startup)}[sys.argv[2]]()
+    {part.__name__: part for part in (tools, million, tree, functions, predict, diagonal, startup)}[
+        sys.argv[2]
+    ]()

@@ -1,6 +1,6 @@
 """The labelled suites that accuracy is scored on, and the two atlases that are made from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import anndata
@@ -11,6 +11,10 @@ from cesme.benchmark._protocol import prepare, shuffled
 
 FOLDERS = ("tissues", "features", "panel", "paper")
 ATLAS_PARTS = ("tissues/baron_human", "tissues/kang_ifnb", "tissues/vangalen_aml", "panel/zheng_sorted3774")
+BATCH_SUITE = (
+    "tissues/kang_ifnb", "tissues/baron_human", "tissues/pbmc_3chem", "other/onek1k_40donors",
+    "features/hao_pbmc_pca", "features/jurkat_293t_pca",
+)  # fmt: skip
 LARGE_ATLAS_CELLS = 200_000
 CHUNK = 20_000
 
@@ -40,6 +44,18 @@ def large_atlas(data: Path, n_cells: int = LARGE_ATLAS_CELLS) -> anndata.AnnData
         blocks.append(block)
     labels = real.obs["label"].to_numpy()[first]
     return anndata.AnnData(sparse.vstack(blocks, format="csr"), obs={"label": labels}, var=real.var)
+
+
+def with_batches(data: Path, names: Sequence[str] = BATCH_SUITE) -> Iterator[tuple[str, anndata.AnnData]]:
+    """Yield the name and prepared cells of each set of the batch suite, with `obs["batch"]`."""
+    for name in names:
+        adata = anndata.read_h5ad(data / f"{name}.h5ad")
+        labels, batches = adata.obs["label"].array, adata.obs["batch"].array
+        adata.obs["label"] = np.arange(adata.n_obs)  # shows the order that the cells are shuffled into
+        prepared = shuffled(adata, 0) if name.startswith("features") else prepare(adata)
+        order = prepared.obs["label"].to_numpy()
+        prepared.obs["label"], prepared.obs["batch"] = labels[order], batches[order]
+        yield Path(name).name, prepared
 
 
 def labelled(data: Path, *suites: str, shuffle: int = 0) -> Iterator[tuple[str, str, anndata.AnnData]]:

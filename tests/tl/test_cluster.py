@@ -5,7 +5,7 @@ import pytest
 import scanpy as sc
 from anndata import AnnData
 from sklearn.decomposition import PCA
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics import adjusted_rand_score
 
 import cesme
 
@@ -17,7 +17,7 @@ def test_slots(tool, cells, capsys):
     assert cells.obs["k_confidence"].between(0.5, 1).all()
     np.testing.assert_array_equal(cells.obsm["k_proba"].argmax(axis=1), cells.obs["k"].cat.codes)
     np.testing.assert_allclose(cells.obsm["k_proba"].sum(axis=1), 1, rtol=1e-5)
-    assert cells.obsm["X_k"].shape == (270, 2)
+    assert cells.obsm["k_discriminant"].shape == (270, 2)
     latent = cells.layers["k_latent"]
     np.testing.assert_array_equal(latent.indices, cells.X.indices)
     np.testing.assert_allclose(cells.varm["k_latent_mean"][:, 0], latent.toarray().mean(axis=0), atol=1e-4)
@@ -79,7 +79,7 @@ def test_no_latent_layer_when_it_is_not_wanted(tool, cells):
     tool(cells, latent=False)
     assert {"k_latent", "k_latent_mean"}.isdisjoint([*cells.layers, *cells.varm])
     pd.testing.assert_frame_equal(cells.obs, expected.obs)
-    np.testing.assert_allclose(cells.obsm["X_k"], expected.obsm["X_k"], atol=1e-5)
+    np.testing.assert_allclose(cells.obsm["k_discriminant"], expected.obsm["k_discriminant"], atol=1e-5)
 
 
 def test_no_cluster_is_under_the_least_size(tool, make_counts):
@@ -97,29 +97,6 @@ def test_no_cluster_is_under_the_least_size(tool, make_counts):
             tool(adata, **options)
 
 
-@pytest.mark.parametrize(
-    ("shares", "spread"), [((0.5, 0.5, 0.5), 0.8), ((0.8, 0.3, 0.0), 0.8), ((0.5, 0.5, 0.5), 2)]
-)
-def test_clusters_cut_across_batches_of_any_composition(tool, make_counts, shares, spread):
-    adata, rng = make_counts((300, 200, 150)), np.random.default_rng(1)
-    second = rng.random(650) < np.array(shares)[adata.obs["label"].cat.codes]
-    effect = np.where(second[:, None], rng.lognormal(0, spread, 300), 1)
-    adata.X = rng.poisson(adata.X.toarray() * effect)
-    adata.obs["batch"] = np.where(second, "y", "x")
-    tool(adata)
-    assert adjusted_rand_score(adata.obs["label"], adata.obs["k"]) < 0.9
-    tool(adata, batch_key="batch")
-    assert adjusted_rand_score(adata.obs["label"], adata.obs["k"]) > 0.97
-    assert adata.uns["k"]["diagnostics"]["batch_nmi"] == pytest.approx(
-        normalized_mutual_info_score(second, adata.obs["k"])
-    )
-    np.testing.assert_allclose(
-        adata.varm["k_latent_mean"][:, 1], adata.layers["k_latent"][second].mean(axis=0), atol=1e-4
-    )
-    cesme.tl.predict(adata, adata, key="k")
-    assert list(adata.obs["k_predicted"]) == list(adata.obs["k"])
-
-
 def test_pbmc_markers_are_the_known_ones(tool):
     bundled = sc.datasets.pbmc68k_reduced()
     adata = AnnData(bundled.raw.X, obs=bundled.obs[["bulk_labels"]], var=bundled.raw.var[[]])
@@ -133,13 +110,6 @@ def test_pbmc_markers_are_the_known_ones(tool):
     for kind, genes in known.items():
         cluster = adata.obs.loc[adata.obs["bulk_labels"] == kind, "k"].mode()[0]
         assert genes & set(markers.loc[markers["cluster"] == cluster, "gene"].head(10))
-
-
-def test_stimulated_and_control_cells_mix(tool, shared_data):
-    adata = anndata.read_h5ad(shared_data / "other" / "kang_stim.h5ad")
-    tool(adata, batch_key="label")
-    assert adata.uns["k"]["n_clusters"] >= 5
-    assert adjusted_rand_score(adata.obs["label"], adata.obs["k"]) < 0.02
 
 
 def test_the_papers_sets_are_clustered_accurately(shared_data):

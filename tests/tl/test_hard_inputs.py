@@ -44,7 +44,7 @@ def test_noise_and_depth_give_one_cluster(tool, kind, n):
     adata = AnnData(noise(kind, n, np.random.default_rng(0)))
     tool(adata)
     assert list(adata.obs["k"].cat.categories) == ["0"]
-    assert adata.obsm["X_k"].shape == (n, 10)
+    assert adata.obsm["k_discriminant"].shape == (n, 10)
     assert cesme.get.markers(adata, "k").empty
     cesme.tl.predict(adata, adata, key="k")
     assert (adata.obs["k_predicted"] == "0").all()
@@ -281,7 +281,7 @@ def test_many_clusters_are_found_and_ordered(tool, n_clusters):
 
 def test_a_second_run_leaves_nothing_stale(tool, cells):
     tool(cells)
-    cells.uns["k_colors"], cells.obsm["few"] = ["red"] * 3, cells.obsm["X_k"].copy()
+    cells.uns["k_colors"], cells.obsm["few"] = ["red"] * 3, cells.obsm["k_discriminant"].copy()
     tool(cells, 2, use_rep="few", init="kmeans")
     assert {"k_latent", "k_selected", "k_latent_mean", "k_colors"}.isdisjoint(
         [*cells.layers, *cells.var, *cells.varm, *cells.uns]
@@ -336,7 +336,7 @@ def test_tpm_gives_the_result_of_log_normalize(tool, make_counts, container):
     expected = tool(cesme.pp.log_normalize(tpm, copy=True), copy=True)
     tool(tpm)
     assert tpm.uns["k"]["params"]["normalized"]
-    np.testing.assert_allclose(tpm.obsm["X_k"], expected.obsm["X_k"], atol=1e-4)
+    np.testing.assert_allclose(tpm.obsm["k_discriminant"], expected.obsm["k_discriminant"], atol=1e-4)
     for reference in (tpm, expected):
         found = cesme.tl.predict(tpm, reference, key="k", copy=True).obs
         np.testing.assert_allclose(found["k_predicted_confidence"], tpm.obs["k_confidence"], atol=1e-4)

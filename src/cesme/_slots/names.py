@@ -96,6 +96,15 @@ def writer(adata: AnnData, column: str) -> str | None:
     return next((key for key in keys if has_record(adata, key, "model")), None)
 
 
+def ancestors(adata: AnnData, column: str) -> list[str]:
+    """Return the key of the fit that a column is named after, and those that it was restricted from."""
+    fits: list[str] = []
+    while (fit := writer(adata, column)) is not None and fit not in fits:
+        fits.append(fit)
+        column = restricted_from(adata, fit) or ""
+    return fits
+
+
 def find_source(adata: AnnData, column: str, labels: pd.Categorical) -> Source | None:
     """Return the first fit that a column provably comes from, trying the one that it is named after first."""
     own = writer(adata, column)

@@ -14,7 +14,7 @@ from .reading import require_anndata
 #: Every slot that a tool may write for a key, which a second run under that key removes.
 SLOTS = {
     "obs": ("{}_confidence", "{}_novel"),
-    "obsm": ("{}_proba", "X_{}", "{}_latent", "{}_leaf", "{}_leaf_proba", "{}_candidates"),
+    "obsm": ("{}_proba", "X_{}", "{}_discriminant", "{}_latent", "{}_leaf", "{}_leaf_proba", "{}_candidates"),
     "layers": ("{}_latent",),
     "var": ("{}_selected",),
     "varm": ("{}_latent_mean",),

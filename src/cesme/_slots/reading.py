@@ -1,6 +1,7 @@
 """How a matrix, a mask, batches and a restriction are read from an AnnData."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -150,16 +151,32 @@ def read_mask(adata: AnnData, mask_var: Any, n_features: int) -> np.ndarray:
     return mask
 
 
+def batch_columns(batch_key: str | Sequence[str] | None) -> list[str]:
+    """Return the names of the columns that make the batches."""
+    return [] if batch_key is None else list(dict.fromkeys(np.atleast_1d(np.array(batch_key, dtype=object))))
+
+
+def stored_batch_key(adata: AnnData, params: Mapping[str, Any]) -> list[str] | None:
+    """Return the batch columns of a stored fit, if `adata` has them all."""
+    columns = batch_columns(params.get("batch_key"))
+    return columns if columns and set(columns) <= set(adata.obs) else None
+
+
 def read_batches(
-    adata: AnnData, batch_key: str | None, keep: np.ndarray | None = None
+    adata: AnnData, batch_key: str | Sequence[str] | None, keep: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the batch number of each kept cell, and the batches' names."""
-    if batch_key is None:
-        return np.zeros(adata.n_obs if keep is None else keep.sum(), dtype=int), np.array([""], dtype=object)
-    column = read_column(adata, "obs", batch_key)
-    column = column if keep is None else column[keep]
-    if column.isna().any():
-        cells = name_a_few(column.index[column.isna()])
-        raise ValueError(f"obs[{batch_key!r}] is missing for cells {cells}. Give every cell a batch.")
-    batches = pd.Categorical(column).remove_unused_categories()
-    return batches.codes.astype(int), batches.categories.astype(str).to_numpy(dtype=object)
+    """Return the batch number of each kept cell, and the batches' names; a JSON list for several columns."""
+    codes = np.zeros(adata.n_obs if keep is None else keep.sum(), dtype=int)
+    names: list[list[str]] = [[]]
+    for key in batch_columns(batch_key):
+        column = read_column(adata, "obs", key)
+        column = column if keep is None else column[keep]
+        if column.isna().any():
+            cells = name_a_few(column.index[column.isna()])
+            raise ValueError(f"obs[{key!r}] is missing for cells {cells}. Give every cell a batch.")
+        own = pd.Categorical(column)
+        values = list(own.categories.astype(str))
+        pairs, codes = np.unique(codes * len(values) + own.codes, return_inverse=True)
+        names = [[*names[pair // len(values)], values[pair % len(values)]] for pair in pairs]
+    joined = [json.dumps(own, ensure_ascii=False) if len(own) > 1 else "".join(own) for own in names]
+    return codes, np.array(joined, dtype=object)

@@ -88,8 +88,8 @@ def prepare(adata: AnnData, *, shuffle: int = 0) -> AnnData:
     return AnnData(prepared.X, obs=prepared.obs, var=prepared.var[[]])
 
 
-def _graph(adata: AnnData, *, scale: bool) -> AnnData:
-    """Return a scratch AnnData with the recipe's neighbour graph."""
+def _components(adata: AnnData, *, scale: bool) -> AnnData:
+    """Return a scratch AnnData with the recipe's components."""
     scratch = AnnData(read_matrix(adata))
     if scratch.n_vars > N_TOP_GENES:
         with np.errstate(invalid="ignore"):  # a constant gene's variance can round to just below zero
@@ -102,6 +102,11 @@ def _graph(adata: AnnData, *, scale: bool) -> AnnData:
             scratch = AnnData(dense_values(scratch).copy())
             sc.pp.scale(scratch, max_value=MAX_SCALED_VALUE)
         sc.pp.pca(scratch, n_comps=min(N_COMPONENTS, min(scratch.shape) - 1))
+    return scratch
+
+
+def _graph(scratch: AnnData) -> AnnData:
+    """Add the recipe's neighbour graph to its components."""
     search = None
     if scratch.n_obs >= APPROXIMATE_FROM:
         from ._approximate_neighbors import ApproximateNeighbors  # importing pynndescent takes seconds
@@ -141,7 +146,7 @@ def scanpy_recipe(adata: AnnData, *, scale: bool = True, resolution: float = 1.0
     >>> cesme.benchmark.scanpy_recipe(adata, scale=False).shape
     (100,)
     """
-    return _leiden(_graph(adata, scale=scale), resolution)
+    return _leiden(_graph(_components(adata, scale=scale)), resolution)
 
 
 def leiden_sweep(adata: AnnData, resolutions: Sequence[float] = RESOLUTIONS) -> np.ndarray:
@@ -164,5 +169,5 @@ def leiden_sweep(adata: AnnData, resolutions: Sequence[float] = RESOLUTIONS) -> 
     >>> cesme.benchmark.leiden_sweep(cesme.datasets.simulate_mdgmm(100, 60)).shape
     (8, 100)
     """
-    graph = _graph(adata, scale=True)
+    graph = _graph(_components(adata, scale=True))
     return np.array([_leiden(graph, resolution) for resolution in resolutions])

@@ -13,7 +13,7 @@ from .._core.tree.nodes import Nodes
 from .._slots.names import cell_leaves, leaf_names, type_names
 from .._slots.owning import read_tree
 from .._slots.profiles import Groups, leaf_groups
-from .._slots.reading import read_column
+from .._slots.reading import read_column, stored_batch_key
 
 # As many as people name a type by.
 N_MARKERS = 5
@@ -21,19 +21,25 @@ N_MARKERS = 5
 N_BINS = 1000
 
 
-def _told_apart(adata: AnnData, key: str, nodes: Nodes, name: str, *, as_groups: bool = False) -> np.ndarray:
-    """Return how well a column of `obs` alone tells the sides of each split apart."""
-    column = read_column(adata, "obs", name)
+def _told_apart(adata: AnnData, key: str, nodes: Nodes, column: pd.Series) -> np.ndarray:
+    """Return how well a value of each cell alone tells the sides of each split apart."""
     if (leaves := cell_leaves(adata, key)) is None:
         raise KeyError(f"A covariate needs obsm['{key}_leaf'], which has been removed. Fit again.")
-    is_number = pd.api.types.is_numeric_dtype(column) and not as_groups
-    if is_number:
+    if is_number := pd.api.types.is_numeric_dtype(column):
         codes = (column.rank(pct=True) * N_BINS).fillna(-1).to_numpy().astype(int)
     else:
         codes = pd.factorize(column)[0]
     table = cross_table(leaves, codes)
     table = np.pad(table, ((0, nodes.n_leaves - len(table)), (0, 0)))
     return (by_order if is_number else by_kind)(nodes, table)
+
+
+def _by_batches(adata: AnnData, key: str, nodes: Nodes) -> np.ndarray:
+    """Return the most that one of a fit's batch columns tells; NaN if there is none."""
+    names = stored_batch_key(adata, adata.uns[key]["params"]) if f"{key}_leaf" in adata.obsm else None
+    columns = [read_column(adata, "obs", name).astype("category") for name in names or ()]
+    values = [_told_apart(adata, key, nodes, column) for column in columns]
+    return np.max(values, axis=0) if values else np.full(len(nodes.children), np.nan)
 
 
 def _markers(groups: Groups, sides: np.ndarray) -> list[tuple[str, ...]]:
@@ -90,8 +96,6 @@ def splits(adata: AnnData, key: str = "cesme", *, covariates: str | Sequence[str
         for level, both in zip(levels, sides, strict=True)
     ]
     genes = [_markers(groups, both) for both in sides]
-    batch_key = adata.uns[key]["params"].get("batch_key", "")
-    has_batches = batch_key in list(adata.obs) and f"{key}_leaf" in adata.obsm
     columns = {
         "left": [own[0] for own in labels],
         "right": [own[1] for own in labels],
@@ -103,9 +107,9 @@ def splits(adata: AnnData, key: str = "cesme", *, covariates: str | Sequence[str
         "left_markers": [own[0] for own in genes],
         "right_markers": [own[1] for own in genes],
         "depth": by_order(nodes, groups.profile.depths),
-        "batch": _told_apart(adata, key, nodes, batch_key, as_groups=True) if has_batches else np.nan,
+        "batch": _by_batches(adata, key, nodes),
     }
     for name in dict.fromkeys([covariates] if isinstance(covariates, str) else covariates):
         place = f"{name}_obs" if name in columns and name != "batch" else name
-        columns[place] = _told_apart(adata, key, nodes, name)
+        columns[place] = _told_apart(adata, key, nodes, read_column(adata, "obs", name))
     return pd.DataFrame(columns, index=pd.RangeIndex(nodes.n_leaves, 1, -1, name="n_clusters")).iloc[::-1]

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from .._core.numeric.partitions import cross_table
 from .._labels import best_matching, names_of
+from .._slots.names import ancestors, find_source
 from .._slots.reading import read_labels
 from ..metrics import score
 from ..pp._components import principal_components
@@ -45,7 +46,8 @@ def umap_comparison(
     Parameters
     ----------
     adata
-        If it has no `obsm["X_umap"]`, one is computed from `X` and stored there. Nothing else is written.
+        If it has no `obsm["X_umap"]`, one is computed and stored there: from the batch-corrected embedding
+        of the fit behind the first of `keys` that has one, or else from `X`. Nothing else is written.
     keys
         The columns of `obs` to compare.
     truth
@@ -69,12 +71,12 @@ def umap_comparison(
     3
     """
     keys = [keys] if isinstance(keys, str) else list(keys)
-    keys = keys if truth is None else [truth, *keys]
+    embedded, keys = keys, keys if truth is None else [truth, *keys]
     if not keys:
         raise ValueError("keys must name at least one column of adata.obs.")
     labellings = [read_labels(adata, key) for key in keys]
     has_umap = "X_umap" in adata.obsm
-    points = np.asarray(adata.obsm["X_umap"]) if has_umap else _compute_umap(adata)
+    points = np.asarray(adata.obsm["X_umap"]) if has_umap else _compute_umap(adata, embedded)
     canvas = Canvas(ax, len(keys))
     if not has_umap:
         adata.obsm["X_umap"] = points
@@ -93,10 +95,23 @@ def umap_comparison(
     return None if canvas.finish(show) else canvas.axes
 
 
-def _compute_umap(adata: AnnData) -> np.ndarray:
+def _embedding(adata: AnnData, keys: Sequence[str]) -> np.ndarray:
+    """Return the embedding of the first fit that a column comes from, or else the usual components."""
+    for key in keys:
+        source = find_source(adata, key, read_labels(adata, key))
+        for fit in ancestors(adata, key if source is None else source.key):
+            # Format 1 kept discriminant coordinates there, and a restricted fit places only its own cells.
+            if {f"X_{fit}", f"{fit}_discriminant"} <= set(adata.obsm):
+                points = np.asarray(adata.obsm[f"X_{fit}"])
+                if np.isfinite(points).all():
+                    return points
+    return principal_components(adata, n_top_genes=UMAP_GENES, n_pcs=UMAP_COMPONENTS)
+
+
+def _compute_umap(adata: AnnData, keys: Sequence[str]) -> np.ndarray:
     if adata.n_obs < UMAP_MIN_CELLS:
         raise ValueError(f"A UMAP needs at least {UMAP_MIN_CELLS} cells, but adata has {adata.n_obs}.")
-    scratch = AnnData(principal_components(adata, n_top_genes=UMAP_GENES, n_pcs=UMAP_COMPONENTS))
+    scratch = AnnData(_embedding(adata, keys))
     # Exact neighbours: scanpy 1.11's approximate search fails on large data with pynndescent 0.8.
     sc.pp.neighbors(scratch, n_neighbors=min(UMAP_NEIGHBORS, adata.n_obs - 1), transformer="sklearn")
     sc.tl.umap(scratch)

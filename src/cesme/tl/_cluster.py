@@ -20,7 +20,7 @@ def cluster(
     layer: str | None = None,
     use_rep: str | None = None,
     mask_var: str | ArrayLike | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     normalize: bool | str = "auto",
     min_cluster_size: int = 1,
@@ -50,7 +50,8 @@ def cluster(
     mask_var
         The genes to fit: booleans, or the name of such a column of `var`.
     batch_key
-        A column of `obs` whose groups the clusters should cut across.
+        A column of `obs` whose groups the clusters should cut across, or a list of columns, whose
+        combinations are then the batches.
     restrict_to
         `(column, values)`: refit just those cells, labelled "value,0", "value,1" and so on, and graft them
         onto the column's tree. The others keep their label. Options that are left out follow the fit that
@@ -82,7 +83,9 @@ def cluster(
         - `obs[f"{k}_fine"]` and `obs[f"{k}_fine_confidence"]`: under the default preset, the subtypes "3,0",
           "3,1", ... of each cluster "3"; one with no subtypes keeps its name
         - `obsm[f"{k}_proba"]`: the raw posterior
-        - `obsm[f"X_{k}"]`: discriminant coordinates
+        - `obsm[f"X_{k}"]`: the embedding that the tree was found in, made without the labels and corrected
+          for batches, for `sc.pp.neighbors(use_rep=...)`
+        - `obsm[f"{k}_discriminant"]`: the coordinates that the rule reads, which are fitted to the labels
         - `obsm[f"{k}_leaf"]` and `obsm[f"{k}_leaf_proba"]`: what :func:`cut` reads
         - `layers[f"{k}_latent"]` and `varm[f"{k}_latent_mean"]`: the transformed values and their means; with
           `use_rep`, `obsm[f"{k}_latent"]` and no gene slot
@@ -118,7 +121,7 @@ def mdgmm(
     layer: str | None = None,
     use_rep: str | None = None,
     mask_var: str | ArrayLike | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     normalize: bool | str = "auto",
     min_cluster_size: int = 1,
@@ -137,10 +140,8 @@ def mdgmm(
     -------
     anndata.AnnData or None
         The copy, if one was asked for. For the key `k`, it writes `obs[k]`, `obs[f"{k}_confidence"]`,
-        `obsm[f"{k}_proba"]`, `obsm[f"X_{k}"]`, `obsm[f"{k}_leaf"]`, `obsm[f"{k}_leaf_proba"]`,
-        `layers[f"{k}_latent"]`,
-        `varm[f"{k}_latent_mean"]`, `var[f"{k}_selected"]` and `uns[k]`, as :func:`cluster` does. The latent
-        values are in units of each gene's pooled within-cluster standard deviation.
+        `obsm[f"X_{k}"]`, `layers[f"{k}_latent"]`, `uns[k]` and every other slot of :func:`cluster` but the
+        fine level. The latent values are in units of each gene's pooled within-cluster standard deviation.
 
     Examples
     --------

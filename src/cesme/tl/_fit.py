@@ -33,6 +33,7 @@ class _Result:
     fit: Fit
     #: The mask of the fitted cells among all; None for all.
     keep: np.ndarray | None
+    embedding: np.ndarray
     latent: LatentValues
     labelling: Labelling
     type_names: np.ndarray
@@ -51,12 +52,14 @@ def _fit(
     with cells.source.naming_errors(rows.keep):
         fit = fit_rows(estimator.method, estimator.get_params(), rows, cells.mask, batches)
     latent = latent_values(rows, fit.model, batches, with_layer=options.latent)
+    embedding = rows.stack(fit.blind_choice.projection, batches)
     hierarchy, count = refine(fit, rows, batches), len(fit.model.means)
     if restriction is None:
         names = np.arange(count).astype(str).astype(object)
         return _Result(
             fit,
             None,
+            embedding,
             latent,
             Labelling.of(hierarchy, rows, batches),
             names,
@@ -70,7 +73,14 @@ def _fit(
         whole = parent.hierarchy.grafted(restriction.merged, replace(hierarchy, classifier=renumbered))
         labelling = Labelling.of(whole, cells.rows, cells.batches, *parent.first)
     return _Result(
-        fit, restriction.keep, latent, labelling, restriction.names(count), parent.scale, parent.variable
+        fit,
+        restriction.keep,
+        embedding,
+        latent,
+        labelling,
+        restriction.names(count),
+        parent.scale,
+        parent.variable,
     )
 
 
@@ -119,7 +129,8 @@ def _slots(cells: Cells, result: _Result, params: dict[str, Any]) -> dict[str, d
         "obs": level_columns("{}", assignment, saved.type_names[types], keep),
         "obsm": {
             "{}_proba": for_all_cells(labelling.posterior, keep),
-            "X_{}": for_all_cells(latent.coordinates, result.keep),
+            "X_{}": for_all_cells(result.embedding, result.keep),
+            "{}_discriminant": for_all_cells(latent.coordinates, result.keep),
             **assignment_slots(assignment, keep),
         },
         "uns": {"{}": record},

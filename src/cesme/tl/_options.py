@@ -23,7 +23,7 @@ class Options:
     layer: str | None
     use_rep: str | None
     mask_var: Any
-    batch_key: str | None
+    batch_key: str | Sequence[str] | None
     restrict_to: tuple[str, Sequence[str]] | None
     normalize: bool | str
     latent: bool
@@ -50,6 +50,8 @@ def recorded_params(estimator: CESME | MDGMM, options: Options) -> dict[str, Any
             "key": column,
             "categories": np.atleast_1d(values).astype(str).astype(object),
         }
+    if np.ndim(params["batch_key"]):
+        params["batch_key"] = np.array(params["batch_key"], dtype=object)
     for name in ("n_clusters", "mask_var"):
         if np.ndim(params[name]):
             params[name] = np.array(params[name])

@@ -1,5 +1,6 @@
 """Labelling new cells with a stored model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._saved.model import SavedModel
 from .._slots.levels import level_columns
 from .._slots.names import find_source, leaf_names, type_names
 from .._slots.owning import has_record, read_model, require_writable, write
-from .._slots.reading import Input, read_batches, read_labels, require_anndata
+from .._slots.reading import Input, read_batches, read_labels, require_anndata, stored_batch_key
 
 # With fewer of its genes than this, a rule is no longer the one that was fitted.
 MIN_SHARED = 0.5
@@ -72,7 +73,7 @@ def predict(
     key_added: str | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Label new cells with the model stored in `reference`, and flag those unlike any of its clusters.
@@ -122,8 +123,8 @@ def predict(
     use_rep = use_rep or params.get("use_rep")
     if layer is None and params.get("layer", "") in query.layers:
         layer = params["layer"]
-    if batch_key is None and params.get("batch_key", "") in list(query.obs):
-        batch_key = params["batch_key"]
+    if batch_key is None:
+        batch_key = stored_batch_key(query, params)
     source = Input.read(query, layer, use_rep)
     columns = _match_features(saved, source.features, by_name=use_rep is None)
     codes, batch_names = read_batches(query, batch_key)

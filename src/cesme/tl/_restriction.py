@@ -14,7 +14,7 @@ from .._core.fit.hierarchy import Hierarchy
 from .._core.fit.refining import refine
 from .._core.numeric.partitions import compact
 from .._errors import name_a_few
-from .._slots.names import Source, find_source, restricted_from, writer
+from .._slots.names import Source, ancestors, find_source, restricted_from, writer
 from .._slots.owning import has_record
 from .._slots.reading import read_column
 from ._cells import Cells
@@ -96,11 +96,11 @@ class Restriction:
 
     def key(self, adata: AnnData, key_added: str, default: str) -> str:
         """Return a key that overwrites neither the column nor any fit that it descends from."""
-        ancestors, column = [self.column], self.column
-        while (fit := writer(adata, column)) is not None and fit not in ancestors[1:]:
-            ancestors.append(fit)
-            column = restricted_from(adata, fit) or ""
-        is_parent = key_added in ancestors or f"{key_added}_fine" == self.column
+        is_parent = key_added in (
+            self.column,
+            self.column.removesuffix("_fine"),
+            *ancestors(adata, self.column),
+        )
         holds_other = has_record(adata, default, "model") and restricted_from(adata, default) != self.column
         if key_added == default and (is_parent or holds_other):
             return f"{self.column}_R"

@@ -10,6 +10,7 @@ from scipy import ndimage, sparse
 
 from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
+from .batches import members_of
 from .columns import centered_columns, gather
 from .refusals import ConstantError
 from .rows import Rows
@@ -127,8 +128,7 @@ class Labelled:
                 return _sketch(by_cell[rows].tocsc(), sample, sketch.batches[rows], sketch.genes)
             return None
 
-        members = [np.flatnonzero(self.labels == cluster) for cluster in range(self.labels.max() + 1)]
-        return [(rows, partial(part, rows)) for rows in members]
+        return [(rows, partial(part, rows)) for rows in members_of(self.labels)]
 
     def thinned(self, size: int) -> tuple[Sketch, np.ndarray]:
         """Return a sketch of at most `size` of the rows, drawn evenly from the clusters, and their places."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -83,6 +84,13 @@ class Fit(_Outcome):
 
     plan: Plan
     labels: np.ndarray
+
+    @cached_property
+    def blind_choice(self) -> Choice:
+        """A tree of the cells that did not know how many clusters were wanted."""
+        if self.choice is None or (self.choice.is_rough and self.plan.candidates is not None):
+            return choose(self.cells, None)
+        return self.choice
 
     @property
     def selected(self) -> np.ndarray:

@@ -12,16 +12,18 @@ from ..data.blocks import Block, per_entry, stored, take_columns, with_values
 from ..data.moments import Moments
 from ..data.rows import Rows, is_dask
 from ..models.model import Model
-from ..numeric.partitions import one_hot
+from ..numeric.partitions import indicator, one_hot
 from ..runtime.memory import require_memory
 from .hierarchy import Assignment, Hierarchy
 from .profile import Profile
 
 # Bytes per cell, and per cell and cluster, of the results and of the mixture's refit over all cells.
-CELL_BYTES = 200
+CELL_BYTES = 400
 CLUSTER_BYTES = 48
 # Clusters assumed by the estimate that is made before their number is known.
 USUAL_CLUSTERS = 15
+# Entries of the table of latent means by batch: 300 batches of 30,000 genes, or 80 MB.
+MAX_DENSE_MEANS = 10_000_000
 
 
 def require_room(rows: Rows, *, latent: bool) -> None:
@@ -65,8 +67,8 @@ class LatentValues:
     coordinates: np.ndarray
     #: A row for every cell; lazy for Dask input.
     layer: Any = None
-    #: Genes by batches.
-    means: np.ndarray | None = None
+    #: Genes by batches; sparse past `MAX_DENSE_MEANS`, if the matrix is.
+    means: Any = None
 
 
 def _layer(latent: Block, keep: np.ndarray) -> Block:
@@ -79,14 +81,17 @@ def _layer(latent: Block, keep: np.ndarray) -> Block:
 
 def _transform(
     model: Model, with_layer: bool, block: Block, keep: np.ndarray, batches: np.ndarray
-) -> tuple[Block | None, np.ndarray, Moments]:
+) -> tuple[Block | None, np.ndarray, Any]:
     """Return a block's latent values, its coordinates, and its sums by batch."""
     latent = model.transform(block)
     layer = _layer(latent, keep) if with_layer else None
     if not keep.all():
         latent, batches = latent[keep], batches[keep]
     coordinates = model.project(take_columns(latent, model.genes), batches, model.axes)
-    sums = Moments.of(latent, one_hot(batches, len(model.centers)), np.zeros(block.shape[1]))
+    if len(model.centers) * block.shape[1] > MAX_DENSE_MEANS and not isinstance(latent, np.ndarray):
+        sums = indicator(batches, len(model.centers)).astype(np.float64) @ latent
+    else:
+        sums = Moments.of(latent, one_hot(batches, len(model.centers)), np.zeros(block.shape[1])).sums
     return layer, coordinates.astype(np.float32), sums
 
 
@@ -114,17 +119,19 @@ def latent_values(rows: Rows, model: Model, batches: np.ndarray, *, with_layer: 
     spread = np.zeros(len(keep), dtype=int)
     spread[keep] = batches
     parts: list[np.ndarray] = []
-    total: Moments | None = None
+    total: Any = 0
 
     def layers() -> Iterator[Any]:
         nonlocal total
         for layer, coordinates, sums in everyone.map(partial(_transform, model, not lazy), keep, spread):
             parts.append(coordinates)
-            total = sums if total is None else total + sums
+            total = total + sums
             yield layer
 
     if lazy:
         list(layers())
     layer = _lazy_layer(model, everyone, keep) if lazy else everyone.assemble(layers())
-    assert total is not None
-    return LatentValues(np.concatenate(parts), layer, total.means.T)
+    means = total / np.bincount(batches)[:, None]
+    return LatentValues(
+        np.concatenate(parts), layer, means.T if isinstance(means, np.ndarray) else sparse.csr_matrix(means.T)
+    )

@@ -12,7 +12,6 @@ from ..models.reach import Reach
 from ..numeric.components import MAX_COMPONENTS
 from ..numeric.ward import ward_merges
 from ..runtime.parallel import thread_map
-from ..tree.choice import Choice, choose
 from ..tree.drafts import SEED
 from ..tree.embedding import embed_halves
 from ..tree.genes import Genes
@@ -20,7 +19,6 @@ from ..tree.nodes import Nodes
 from ..tree.relations import relate
 from ..tree.subtypes import MIN_SUBTYPE_CELLS, divide
 from ..tree.support import Witness
-from ..tree.tree import Tree
 from .fitting import Fit
 from .hierarchy import Hierarchy
 from .sizes import large_clusters
@@ -34,14 +32,7 @@ def _with_every_cluster(labels: np.ndarray, count: int) -> np.ndarray:
     return labels
 
 
-def _judge(fit: Fit) -> Choice:
-    """Return a tree of the fit's cells that did not know how many clusters were wanted."""
-    if fit.choice is None or (fit.choice.is_rough and fit.plan.candidates is not None):
-        return choose(fit.cells, None)
-    return fit.choice
-
-
-def _types(fit: Fit, cells: Labelled, judge: Choice, *, given: bool) -> Hierarchy:
+def _types(fit: Fit, cells: Labelled, *, given: bool) -> Hierarchy:
     """Return the hierarchy whose leaves are the fit's own clusters."""
     count, (sketch, rows) = len(fit.model.means), cells.thinned(fit.plan.sketch_size)
     genes, rng, labels = Genes.of(sketch), np.random.default_rng(SEED), cells.labels[rows]
@@ -50,6 +41,7 @@ def _types(fit: Fit, cells: Labelled, judge: Choice, *, given: bool) -> Hierarch
         halves = embed_halves(genes, sketch.batches, MAX_COMPONENTS // 2, rng)
         axes = np.hstack([half.loadings for half in halves]) * genes.deviation[:, None]
     reach = Reach.of(Labelled(sketch, labels), fit.model.transform, sketch.variable_genes, axes)
+    judge = fit.blind_choice
     points, votes = judge.tree.points, judge.tree.votes_between(cells.labels)
     witness = Witness(points[rows], [half.points for half in halves] if genes.have_dropouts else None)
     chosen = given or count <= judge.best(None)
@@ -60,7 +52,6 @@ def _types(fit: Fit, cells: Labelled, judge: Choice, *, given: bool) -> Hierarch
 
 def _subtypes(
     fit: Fit,
-    tree: Tree,
     rows: Rows,
     batches: np.ndarray,
     places: np.ndarray,
@@ -84,7 +75,7 @@ def _subtypes(
     if len(kept) < 2:
         return None
     lineage, sizes = division.lineage.of_leaves(kept), np.bincount(division.labels)[kept]
-    votes = tree.votes_between(division.labels, places)[np.ix_(kept, kept)]
+    votes = fit.blind_choice.tree.votes_between(division.labels, places)[np.ix_(kept, kept)]
     left, right = lineage.nodes.members[lineage.nodes.children.T] * sizes
     vote = ((left @ votes) * right).sum(axis=1) / left.sum(axis=1) / right.sum(axis=1)
     lineage = replace(lineage, splits=replace(lineage.splits, vote=vote))
@@ -98,11 +89,10 @@ def refine(fit: Fit, rows: Rows, batches: np.ndarray, *, given: bool = False) ->
     """
     count = len(fit.model.means)
     cells = Labelled(fit.cells, _with_every_cluster(fit.labels[fit.cells.cells], count))
-    judge = _judge(fit)
-    types = _types(fit, cells, judge, given=given)
+    types = _types(fit, cells, given=given)
     if fit.plan.nested is None:
         return types
-    found = thread_map(lambda cluster: _subtypes(fit, judge.tree, rows, batches, *cluster), cells.clusters())
+    found = thread_map(lambda cluster: _subtypes(fit, rows, batches, *cluster), cells.clusters())
     branches = {cluster: branch for cluster, branch in enumerate(found) if branch is not None}
     sizes = [len(branches[cluster].types) if cluster in branches else 1 for cluster in range(count)]
     return types.with_branches(branches, np.repeat(np.arange(count), sizes))

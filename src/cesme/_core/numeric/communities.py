@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..runtime.parallel import kernel
-from .partitions import compact
+from .partitions import compact, indicator
 
 # Only neighbours of a node that moved are visited again, so late sweeps are nearly free.
 MAX_SWEEPS = 50
@@ -59,9 +59,7 @@ def _move_nodes(
 
 def contract(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
     """Return the graph of the groups: the summed weights between each pair, and within each."""
-    members = sparse.csr_array(
-        (np.ones(len(labels), graph.dtype), (labels.astype(np.int32), np.arange(len(labels), dtype=np.int32)))
-    )
+    members = indicator(labels, labels.max() + 1)
     renamed = graph.data, labels.astype(np.int32)[graph.indices], graph.indptr
     return members @ sparse.csr_array(renamed, (len(labels), members.shape[0]))
 

@@ -1,11 +1,18 @@
 """Partitions of dense points."""
 
 import numpy as np
+from scipy import sparse
 
 
 def one_hot(labels: np.ndarray, n_clusters: int | None = None) -> np.ndarray:
     """Return the cells-by-clusters table of memberships."""
     return np.eye(n_clusters or labels.max() + 1)[labels]
+
+
+def indicator(labels: np.ndarray, n_clusters: int) -> sparse.csr_array:
+    """Return the sparse clusters-by-cells table of memberships, in float32."""
+    places = labels.astype(np.int32), np.arange(len(labels), dtype=np.int32)
+    return sparse.csr_array((np.ones(len(labels), np.float32), places), (n_clusters, len(labels)))
 
 
 def compact(labels: np.ndarray) -> np.ndarray:

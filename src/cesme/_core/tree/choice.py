@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..data.batches import align
+from ..data.alignment import align
 from ..data.sketch import Sketch
 from .cuts import partition
 from .drafts import SEED
+from .embedding import embed
 from .features import dependent_features, feature_gains, feature_points, normal_scores, total_gain
 from .genes import FEW_FEATURES, Genes
 from .growing import grow, tree_of_points
+from .projection import Projection
 from .tree import Tree
 
 # Times that the features are picked again from the best partition so far.
@@ -28,6 +30,8 @@ class Choice:
     tree: Tree
     #: The genes that a model needs to tell the clusters apart.
     genes: np.ndarray
+    #: Into the embedding of all the variable genes, which saw no label.
+    projection: Projection
     #: The score of 1, 2, ... clusters, and its name.
     scores: np.ndarray
     criterion: str
@@ -36,9 +40,16 @@ class Choice:
     _partitions: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, tree: Tree, genes: np.ndarray, *, is_rough: bool) -> "Choice":
+    def of(cls, tree: Tree, genes: np.ndarray, projection: Projection, *, is_rough: bool) -> "Choice":
         """Score each cut of a tree by its splits."""
-        return cls(tree, genes, np.r_[0, tree.scores[::-1].cumsum()], "Summed votes for the splits", is_rough)
+        return cls(
+            tree,
+            genes,
+            projection,
+            np.r_[0, tree.scores[::-1].cumsum()],
+            "Summed votes for the splits",
+            is_rough,
+        )
 
     def best(self, candidates: np.ndarray | None) -> int:
         """Return the number of clusters that scores highest, among `candidates` if there are any."""
@@ -68,15 +79,21 @@ def _by_gain(choice: Choice, scores: np.ndarray, candidates: np.ndarray | None) 
 def choose(sketch: Sketch, candidates: np.ndarray | None) -> Choice:
     """Return the choice among all genes or, in continuous data, among a few if that explains more."""
     genes, rng = Genes.of(sketch), np.random.default_rng(SEED)
-    best = Choice.of(*grow(sketch, genes, rng), is_rough=not (genes.are_few or genes.have_dropouts))
+    embedding = embed(genes, sketch.batches, rng)
+    projection = Projection.of(sketch, genes, embedding)
+    best = Choice.of(
+        *grow(sketch, genes, embedding, rng), projection, is_rough=not (genes.are_few or genes.have_dropouts)
+    )
     if not best.is_rough:
         return best
     scores = normal_scores(sketch)
     features = dependent_features(scores)
     for _ in range(1 + RESELECTIONS):
-        points = align(feature_points(scores[:, features], rng), sketch.batches)
+        points = feature_points(scores[:, features], rng)
+        if (aligned := align(points, np.ones(points.shape[1]), sketch.batches)) is not None:
+            points = aligned.points
         other = _by_gain(
-            Choice.of(tree_of_points(points, sketch, None, rng), best.genes, is_rough=True),
+            Choice.of(tree_of_points(points, sketch, None, rng), best.genes, projection, is_rough=True),
             scores,
             candidates,
         )

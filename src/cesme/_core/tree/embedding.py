@@ -1,11 +1,11 @@
 """The low-dimensional picture of the cells in which the tree is found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse, special
 
-from ..data.batches import align
+from ..data.alignment import Alignment, align
 from ..numeric.components import (
     MAX_COMPONENTS,
     Components,
@@ -41,12 +41,36 @@ CLEAR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
+class Placement:
+    """The steps from a cell's scores on the components to its coordinates."""
+
+    alignment: Alignment | None
+    #: The mean of the aligned scores, and the map from them to scaled components.
+    center: np.ndarray
+    scaling: np.ndarray
+    #: The distance from the centre at which cells are drawn inward.
+    radius: float
+
+    def __call__(self, scores: np.ndarray, batches: np.ndarray) -> np.ndarray:
+        """Return float32 coordinates."""
+        scores = scores if self.alignment is None else self.alignment(scores, batches)
+        return _drawn_in((scores - self.center) @ self.scaling, self.radius)
+
+
+@dataclass(frozen=True)
 class Embedding:
-    """Centred float32 coordinates."""
+    """Centred float32 coordinates, and the map that gave them."""
 
     points: np.ndarray
-    #: Genes by coordinates: the linear part of the map that gave them.
-    loadings: np.ndarray
+    #: A cell's scores are its clipped genes times `directions`, less `origin`.
+    directions: np.ndarray
+    origin: np.ndarray
+    placement: Placement
+
+    @property
+    def loadings(self) -> np.ndarray:
+        """Genes by coordinates: the linear part of the map."""
+        return self.directions @ self.placement.scaling
 
 
 @dataclass(frozen=True)
@@ -97,6 +121,11 @@ def _depth_directions(genes: Genes, weights: np.ndarray) -> np.ndarray:
     return orthonormal((weights * gains)[:, None])
 
 
+def _shares_above(edge: float, variances: np.ndarray) -> np.ndarray:
+    totals = variances + 1e-30
+    return np.maximum(1 - min(edge, (1 - MIN_NOISE) * totals[:MIN_COMPONENTS].min()) / totals, 0)
+
+
 def signal_shares(found: Components, variances: np.ndarray) -> np.ndarray:
     """Return the share of each component's variance that lies above the noise of features with `variances`.
 
@@ -106,8 +135,7 @@ def signal_shares(found: Components, variances: np.ndarray) -> np.ndarray:
     for _ in range(EDGE_ROUNDS):
         explained = found.directions**2 @ np.maximum(totals - noise_edge(noise, n_cells), 0)
         noise = np.maximum(variances - explained, MIN_NOISE * variances)
-    edge = min(noise_edge(noise, n_cells), (1 - MIN_NOISE) * totals[:MIN_COMPONENTS].min())
-    return np.maximum(1 - edge / totals, 0)
+    return _shares_above(noise_edge(noise, n_cells), found.variances)
 
 
 def _count(found: Components, most: int) -> int:
@@ -119,16 +147,39 @@ def _leading(found: Components, most: int = MAX_COMPONENTS) -> Components:
     return Components(found.directions[:, :count], found.scores[:, :count], found.variances[:count])
 
 
-def finish(found: Components, shares: np.ndarray, weights: np.ndarray, batches: np.ndarray) -> Embedding:
-    """Scale the components, align the batches, and draw in the cells that depth and quality stretch out."""
+def _factors(variances: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return np.sqrt(shares) * (variances + 1e-30) ** ((SPREAD_POWER - 1) / 2)
+
+
+def _drawn_in(points: np.ndarray, radius: float) -> np.ndarray:
+    return (points / np.sqrt(np.einsum("ij,ij->i", points, points)[:, None] + radius**2)).astype(np.float32)
+
+
+def finish(
+    found: Components, shares: np.ndarray, clipped: _Clipped, weights: np.ndarray, batches: np.ndarray
+) -> Embedding:
+    """Align the batches, scale the components, and draw in the cells that depth and quality stretch out."""
+    directions, center, rotation = (
+        found.directions * weights[:, None],
+        np.zeros(len(shares)),
+        np.eye(len(shares)),
+    )
+    aligned = align(found.scores, _factors(found.variances, shares), batches)
+    if aligned is not None:
+        # A component that held a batch effect is now noise, so all are found and weighed again.
+        edge, center = ((1 - shares) * found.variances)[shares > 0].max(), aligned.points.mean(axis=0)
+        found = exact_components(aligned.points)
+        shares, rotation = _shares_above(edge, found.variances), found.directions
     kept = shares > 0
-    factors = (np.sqrt(shares) * (found.variances + 1e-30) ** ((SPREAD_POWER - 1) / 2))[kept]
+    factors = _factors(found.variances, shares)[kept]
     points, noise = found.scores[:, kept] * factors, ((1 - shares) * found.variances)[kept] * factors**2
-    points = align(points, batches) if batches.any() else points
-    squares = np.einsum("ij,ij->i", points, points)[:, None]
-    usual = max(np.median(squares), 2 * np.log(len(points)) * noise.max(), 1e-30)
-    points = points / np.sqrt(squares + FAR**2 * usual)
-    return Embedding(points.astype(np.float32), found.directions[:, kept] * weights[:, None] * factors)
+    usual = max(
+        np.median(np.einsum("ij,ij->i", points, points)), 2 * np.log(len(points)) * noise.max(), 1e-30
+    )
+    placement = Placement(
+        aligned and aligned.alignment, center, rotation[:, kept] * factors, FAR * usual**0.5
+    )
+    return Embedding(_drawn_in(points, placement.radius), directions, clipped.mean @ directions, placement)
 
 
 def exact_components(values: np.ndarray) -> Components:
@@ -150,10 +201,10 @@ def embed_halves(genes: Genes, batches: np.ndarray, count: int, rng: np.random.G
         clipped, own = _Clipped.of(genes.half(first)), weights[first::2]
         ignored = orthonormal(depth[first::2]) if depth.size else depth[first::2]
         found = _leading(clipped.components(own, ignored, random_scores(len(batches), count, rng)), count)
-        half = finish(found, signal_shares(found, clipped.variance * own**2), own, batches)
-        loadings = np.zeros((len(weights), half.points.shape[1]))
-        loadings[first::2] = half.loadings
-        halves.append(Embedding(half.points, loadings))
+        half = finish(found, signal_shares(found, clipped.variance * own**2), clipped, own, batches)
+        directions = np.zeros((len(weights), half.directions.shape[1]))
+        directions[first::2] = half.directions
+        halves.append(replace(half, directions=directions))
     return halves
 
 
@@ -164,7 +215,7 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
         found = exact_components(clipped.by_cell.toarray())
         noise = found.variances[_count(found, MAX_FEATURE_COMPONENTS) :].max(initial=0) * (1 - MIN_NOISE)
         shares = np.maximum(1 - noise / (found.variances + 1e-30), 0)
-        return finish(found, shares, np.ones(len(genes.mean)), batches)
+        return finish(found, shares, clipped, np.ones(len(genes.mean)), batches)
     weights = _even_weights(genes)
     start = random_scores(len(batches), MAX_COMPONENTS, rng)
     rough = clipped.components(weights, _depth_directions(genes, weights), start)
@@ -173,8 +224,8 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
         shares = signal_shares(found, clipped.variance * weights**2)
         if np.count_nonzero(shares > CLEAR_SHARE) < MIN_COMPONENTS:
             # The weight would go to a few genes, whose single counts would then cut the cells into islands.
-            return finish(found, shares, weights, batches)
+            return finish(found, shares, clipped, weights, batches)
     shared = found.directions**2 @ (found.variances - found.variances[-1]) / (clipped.variance * weights**2)
     weights = weights * np.maximum(shared, 1e-4) ** SHARED_POWER
     found = _leading(clipped.components(weights, _depth_directions(genes, weights), rough.scores))
-    return finish(found, signal_shares(found, clipped.variance * weights**2), weights, batches)
+    return finish(found, signal_shares(found, clipped.variance * weights**2), clipped, weights, batches)

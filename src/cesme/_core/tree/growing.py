@@ -5,7 +5,7 @@ import numpy as np
 from ..data.sketch import Sketch
 from . import splits
 from .drafts import Graph
-from .embedding import embed
+from .embedding import Embedding, embed
 from .genes import Genes
 from .tree import Tree
 
@@ -20,13 +20,16 @@ def tree_of_points(points: np.ndarray, sketch: Sketch, genes: Genes | None, rng:
     return Graph(points).drafts(sketch.weights, genes, rng).average(splits.STANDARD)
 
 
-def grow(sketch: Sketch, genes: Genes, rng: np.random.Generator) -> tuple[Tree, np.ndarray]:
+def grow(
+    sketch: Sketch, genes: Genes, embedding: Embedding, rng: np.random.Generator
+) -> tuple[Tree, np.ndarray]:
     """Return a sketch's tree, and the genes that it read. An atlas's families are grown as if alone."""
-    embedding, read = embed(genes, sketch.batches, rng), sketch.variable_genes
+    read = sketch.variable_genes
     tree = tree_of_points(embedding.points, sketch, genes if genes.have_dropouts else None, rng)
     if tree.n_types > CROWDED_TYPES and not genes.are_few:
         for cells in tree.families(FAMILY_TYPES):
             family = sketch.part(cells, sketch.weights[cells])
-            branch, more = grow(family, Genes.of(family), rng)
+            own = Genes.of(family)
+            branch, more = grow(family, own, embed(own, family.batches, rng), rng)
             tree, read = tree.grafted(cells, branch), np.union1d(read, more)
     return tree, read

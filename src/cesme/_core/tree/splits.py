@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.batches import members_of
 from ..numeric.partitions import centroids
 from .genes import Genes
 from .markers import Markers
@@ -61,7 +62,7 @@ def _separations(
     points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, nodes: Nodes, centers: np.ndarray
 ) -> np.ndarray:
     """Return each split's squared gap in its sides' variance along it, over what cutting one cloud gives."""
-    parts = np.split(np.argsort(leaves, kind="stable"), np.bincount(leaves).cumsum()[:-1])
+    parts = members_of(leaves)
     sizes, counts = (nodes.sums(np.bincount(leaves, each)) for each in (weights, None))
     weighted = points * weights[:, None]
     moments = nodes.sums(np.array([weighted[own].T @ points[own] for own in parts])) / sizes[:, None, None]

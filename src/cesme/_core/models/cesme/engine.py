@@ -59,12 +59,12 @@ class CesmeEngine:
         """Return the model of one cluster."""
         labels, ranked = np.zeros(len(self.sketch), dtype=int), RankedGenes(self.sketch.values)
         latent = self._alternation.learner(one_hot(labels))(ranked, np.ones(ranked.n_genes))
-        data, genes = CenteredLatent(latent, self.sketch.batches, labels), self.sketch.variable_genes
+        genes = self.sketch.variable_genes
+        own = Latent(latent.values[:, genes], latent.mean[genes], latent.variance[genes])
+        data = CenteredLatent(own, self.sketch.batches, labels)
         axes = principal_axes(centered_columns(latent.values, genes, latent.mean))
         rule = LinearRule(np.zeros((len(genes), 1)), np.zeros(1))
-        return CesmeModel(
-            latent.transform, genes, data.centers[:, genes], np.zeros((1, len(genes))), axes, rule
-        )
+        return CesmeModel(latent.transform, genes, data.centers, np.zeros((1, len(genes))), axes, rule)
 
     def _model(self, step: Step, transform: Transform | Scaling) -> CesmeModel:
         rule = step.rule
