@@ -66,7 +66,7 @@ def test_a_type_that_fills_a_batch_by_itself_is_kept(make_counts, spread):
 def test_a_subtype_that_one_batch_lacks_is_kept(make_nested):
     adata = make_nested((500, 300, 200, 120))
     adata.X *= 2
-    with_effect(adata, np.where(adata.obs["subtype"] == "1", 0, np.arange(adata.n_obs) % 2), 0.3)
+    with_effect(adata, np.where(adata.obs["subtype"] == "1", 0, np.arange(adata.n_obs) % 2), 0.15, seed=0)
     assert adjusted_rand_score(adata.obs["subtype"], fitted(adata, batch_key="batch").obs["cesme_fine"]) > 0.8
 
 

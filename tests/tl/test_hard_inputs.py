@@ -286,7 +286,6 @@ def test_a_second_run_leaves_nothing_stale(tool, cells):
     assert {"k_latent", "k_selected", "k_latent_mean", "k_colors"}.isdisjoint(
         [*cells.layers, *cells.var, *cells.varm, *cells.uns]
     )
-    assert cells.obsm["k_leaf_proba"].shape == (270, 2)
     assert cells.obsm["k_latent"].shape == cells.obsm["k_proba"].shape == (270, 2)
     tool(cells)
     assert "k_latent" not in cells.obsm

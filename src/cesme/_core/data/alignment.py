@@ -34,8 +34,10 @@ LOW_CONTACT = 0.3
 NO_CONTACT = 0.1
 # Batches that were apart hold the same types if, once centred, this share of their cells matches.
 SAME_MIX = 0.6
-# Cells whose variance is under this share of the others' may be a few of their types.
-LEAST_VARIANCE = 0.5
+# As shares of the widest batches' variance: below the first, cells are one of their types, which faces all
+# the types once it is centred; above the second, they are too wide to be just a few.
+LEAST_VARIANCE = 0.1
+LIKE_VARIANCE = 0.5
 
 
 def _directions(points: np.ndarray) -> np.ndarray:
@@ -95,7 +97,10 @@ def _groups(points: np.ndarray) -> np.ndarray:
 
 
 def _effect(points: np.ndarray, batches: np.ndarray, groups: np.ndarray) -> float:
-    """Return the variance between batches over that within them, in the median group: a one-way ANOVA."""
+    """Return the variance between batches over that within them, in the median group: a one-way ANOVA.
+
+    It is infinite if most groups hold one batch, since the few others are then no fair sample.
+    """
     table, pairs = cross_table(batches, groups), compact(batches * (groups.max() + 1) + groups)
     residuals = points - centroids(points, groups)[groups]
     means = indicator(pairs, pairs.max() + 1) @ residuals / np.bincount(pairs)[:, None]
@@ -103,7 +108,7 @@ def _effect(points: np.ndarray, batches: np.ndarray, groups: np.ndarray) -> floa
     sizes, freedom = table.sum(axis=0), np.count_nonzero(table, axis=0) - 1
     within = (total - between) / np.maximum(sizes - freedom - 1, 1)
     weights = (sizes - (table**2).sum(axis=0) / sizes) * (sizes > freedom + 1)
-    if not weights.any():
+    if weights.sum() < LOW_CONTACT * (len(batches) - (table.sum(axis=1) ** 2).sum() / len(batches)):
         return np.inf
     effects = (between - freedom * within) / np.maximum(weights * within, 1e-30)
     return float(np.quantile(effects, 0.5, weights=weights, method="inverted_cdf"))
@@ -142,12 +147,12 @@ def _islands(table: np.ndarray, least: float) -> np.ndarray:
     return csgraph.connected_components(contact > least, directed=False)[1]
 
 
-def _joined(points: np.ndarray, metric: np.ndarray, batches: np.ndarray, first: Aligned) -> Aligned:
+def _joined(points: np.ndarray, metric: np.ndarray, batches: np.ndarray, table: np.ndarray) -> Aligned | None:
     """Refit with each island of batches centred on the widest, where that seems to match the same types.
 
-    Centring shifts the types that only some batches hold, so it is never the first resort.
+    Return None if none is moved. Centring shifts the types that only some batches hold, so it is a last resort.
     """
-    islands, unmet = (_islands(first.table, least) for least in (LOW_CONTACT, NO_CONTACT))
+    islands, unmet = (_islands(table, least) for least in (LOW_CONTACT, NO_CONTACT))
     members = members_of(islands[batches])
     variances = np.array([(points[cells] * metric).var(axis=0).sum() for cells in members])
     widest, centers = variances.argmax(), centroids(points, islands[batches])
@@ -158,13 +163,14 @@ def _joined(points: np.ndarray, metric: np.ndarray, batches: np.ndarray, first: 
         return _fit(points, metric, batches, start, _groups(start * metric))
 
     if len(members) == 1:
-        return first
+        return None
     trial = fit(np.ones(len(members), dtype=bool))
     table = indicator(islands, len(members)) @ trial.table
     mixes, unmet = table / table.sum(axis=1, keepdims=True), unmet[np.unique(islands, return_index=True)[1]]
     moved = np.minimum(mixes, mixes[widest]).sum(axis=1) >= SAME_MIX
-    moved |= (unmet != unmet[widest]) & (variances >= LEAST_VARIANCE * variances[widest])
-    return trial if moved.all() else first if moved.sum() == 1 else fit(moved)
+    moved &= variances >= LEAST_VARIANCE * variances[widest]
+    moved |= (unmet != unmet[widest]) & (variances >= LIKE_VARIANCE * variances[widest])
+    return trial if moved.all() else None if moved.sum() == 1 else fit(moved)
 
 
 def align(points: np.ndarray, metric: np.ndarray, batches: np.ndarray) -> Aligned | None:
@@ -177,8 +183,9 @@ def align(points: np.ndarray, metric: np.ndarray, batches: np.ndarray) -> Aligne
         (metric / np.sqrt((points * metric).var(axis=0).sum() + 1e-30)).astype(np.float32),
     )
     groups = _groups(points * metric)
-    are_mixed = not _islands(cross_table(batches, groups), LOW_CONTACT).any()
-    if are_mixed and _effect(points * metric, batches, groups) < LEAST_EFFECT:
-        return None
-    aligned = _joined(points, metric, batches, _fit(points, metric, batches, points, groups))
-    return replace(aligned, alignment=replace(aligned.alignment, batches=known))
+    aligned = None
+    if _effect(points * metric, batches, groups) >= LEAST_EFFECT:
+        aligned = _fit(points, metric, batches, points, groups)
+    table = cross_table(batches, groups) if aligned is None else aligned.table
+    aligned = _joined(points, metric, batches, table) or aligned
+    return aligned and replace(aligned, alignment=replace(aligned.alignment, batches=known))
