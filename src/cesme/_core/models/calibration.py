@@ -1,5 +1,6 @@
 """Confidence: posteriors cooled until they agree with rules that never saw the cell."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,9 @@ from .projection import Projected
 Fold = np.ndarray
 # Each refitted rule sees three quarters of the cells, so it is nearly as good as the whole one.
 N_FOLDS = 4
+# Past this many held-out cells, which fix their mean probability to within 0.01, only two folds are refitted.
+ENOUGH_CELLS = 1000
+MIN_FOLDS = 2
 # EM steps on the held-out scores, which settle within a few.
 OVERLAP_STEPS = 5
 # Flattens any posterior that float64 can hold.
@@ -30,9 +34,12 @@ def fit_temperature(logits: np.ndarray, fold_logits: Callable[[Fold], np.ndarray
     place = np.empty(n_cells, dtype=int)
     place[np.argsort(labels, kind="stable")] = np.arange(n_cells)
     folds = [place % N_FOLDS == fold for fold in range(min(N_FOLDS, n_cells))]
-    held_out = np.empty(logits.shape)
-    for fold, part in zip(folds, thread_map(fold_logits, folds), strict=True):
-        held_out[fold] = part - part.mean(axis=1, keepdims=True)
+    folds = folds[: max(MIN_FOLDS, math.ceil(N_FOLDS * ENOUGH_CELLS / n_cells))]
+    cells = np.concatenate([np.flatnonzero(fold) for fold in folds])
+    held_out = np.concatenate(
+        [part - part.mean(axis=1, keepdims=True) for part in thread_map(fold_logits, folds)]
+    )
+    logits, labels, n_cells = logits[cells], labels[cells], len(cells)
     # The rules learned from assigned labels, which overlap less than true clusters do. A mixture fitted
     # afresh to the held-out scores sees the real overlap.
     posterior, points = softmax(held_out)[0], held_out - held_out.mean(axis=0)

@@ -13,6 +13,8 @@ from .marginals import Latent
 # Largest violation of the optimality conditions that is accepted, as a share of the penalty.
 TOLERANCE = 1e-2
 MAX_SWEEPS = 200
+# Genes whose residuals come from one matrix product, which is most of the work.
+BLOCK_GENES = 128
 # Genes that join the working set at a time. Most that violate the group penalty stay; few do under a lasso.
 GROUP_GROWTH = 1000
 LASSO_GROWTH = 150
@@ -40,37 +42,38 @@ def _descend(
     strength: float,
     ridge: float,
     grouped: bool,
-) -> None:
-    """Coordinate descent; `residual` (columns by genes) is the target less covariance times coefficients."""
-    n_genes, n_columns = coefficients.shape
-    pull = np.empty(n_columns)
-    for _ in range(MAX_SWEEPS):
-        largest = 0.0
-        for gene in range(n_genes):
-            own, squares = covariance[gene, gene], 0.0
-            for column in range(n_columns):
-                pull[column] = residual[column, gene] + own * coefficients[gene, column]
-                squares += pull[column] ** 2
-            for column in range(n_columns):
-                size = np.sqrt(squares) if grouped else abs(pull[column])
-                new = pull[column] * (1 - strength / size) / (own + ridge) if size > strength else 0.0
-                step = np.float32(new - coefficients[gene, column])
-                if step != 0:
-                    coefficients[gene, column] = new
-                    largest = max(largest, abs(step) * (own + ridge))
-                    for other in range(n_genes):
-                        residual[column, other] -= step * covariance[gene, other]
-        if largest < TOLERANCE * strength / 4:
-            break
+) -> float:
+    """Sweep a block of genes once, and return the largest step; `residual` is the target less the fit."""
+    largest, steps = 0.0, np.empty(coefficients.shape[1], np.float32)
+    for gene in range(len(coefficients)):
+        own, squares = covariance[gene, gene], 0.0
+        for column in range(len(steps)):
+            squares += (residual[gene, column] + own * coefficients[gene, column]) ** 2
+        for column in range(len(steps)):
+            pull = residual[gene, column] + own * coefficients[gene, column]
+            size = np.sqrt(squares) if grouped else abs(pull)
+            new = pull * (1 - strength / size) / (own + ridge) if size > strength else 0.0
+            steps[column], coefficients[gene, column] = new - coefficients[gene, column], new
+            largest = max(largest, abs(steps[column]) * (own + ridge))
+        for other in range(gene + 1, len(coefficients)):
+            for column in range(len(steps)):
+                residual[other, column] -= steps[column] * covariance[gene, other]
+    return largest
 
 
 def minimize(covariance: np.ndarray, targets: np.ndarray, start: np.ndarray, penalty: Penalty) -> np.ndarray:
-    """Minimise tr(½ Γ'ΣΓ − Γ'D) plus the penalty, for an explicit covariance."""
-    coefficients = np.array(start, np.float32, order="C")
-    residual = np.ascontiguousarray((targets - covariance @ coefficients).T, np.float32)
-    _descend(
-        covariance, residual, coefficients, float(penalty.strength), float(penalty.ridge), penalty.grouped
-    )
+    """Minimise tr(½ Γ'ΣΓ − Γ'D) plus the penalty, for an explicit covariance, by coordinate descent."""
+    coefficients, targets = np.array(start, np.float32, order="C"), targets.astype(np.float32, order="C")
+    blocks = [slice(first, first + BLOCK_GENES) for first in range(0, len(targets), BLOCK_GENES)]
+    corners = [np.ascontiguousarray(covariance[block, block]) for block in blocks]
+    terms = float(penalty.strength), float(penalty.ridge), penalty.grouped
+    for _ in range(MAX_SWEEPS):
+        largest = 0.0
+        for block, corner in zip(blocks, corners, strict=True):
+            residual = targets[block] - covariance[block] @ coefficients
+            largest = max(largest, _descend(corner, residual, coefficients[block], *terms))
+        if largest < TOLERANCE * penalty.strength / 4:
+            break
     return coefficients
 
 

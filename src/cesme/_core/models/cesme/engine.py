@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data.columns import centered_columns
+from ...data.columns import centered_columns, within_deviations
 from ...data.rows import Rows
 from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
@@ -25,6 +25,8 @@ from .step import Step, Transformed
 REFINING_STEPS = 3
 # Added to a latent variance within one type, where the transform can be flat.
 LEAST_VARIANCE = 1e-6
+# The genes that differ most between subtypes, which their rule chooses among. More label no better.
+SUBTYPE_GENES = 500
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,12 @@ def nested_model(
 ) -> CesmeModel:
     """Return the model of one type's subtypes, under the types' transform."""
     sketch, places = whole.thinned(sketch_size)
+    explained = 1 - within_deviations(
+        sketch.values[:, genes], sketch.variance[genes], whole.labels[places]
+    ) ** 2 / (sketch.variance[genes] + 1e-300)
+    genes = genes[
+        np.sort(np.argsort(-explained * (sketch.variance[genes] > 0), kind="stable")[:SUBTYPE_GENES])
+    ]
     return CesmeEngine(sketch, genes, settings).nested(whole.labels[places], whole, transform)
 
 
