@@ -180,7 +180,7 @@ def features() -> None:
         top = []
         for covariance in ("aqd", "inverse_ar1"):
             adata = fit(simulate_cesme(covariance=covariance), 4)
-            sizes = cesme.get.markers(adata, "k").set_index("gene")["score"].abs().groupby("gene").max()
+            sizes = cesme.get.markers(adata, "k").set_index("gene")["effect_size"].abs().groupby("gene").max()
             top.append(sizes.nlargest(20).index.isin(adata.var_names[:30]).mean())
         results[tool.__name__] = {
             "calibration error": gaps.groupby(np.floor(confidence * 10)).sum().abs().sum() / len(gaps),

@@ -1,4 +1,4 @@
-"""Studies with batches beside Harmony, for docs/accuracy.md and docs/speed.md. It needs the `benchmarks` extra.
+"""Batches, beside Harmony, for docs/accuracy.md and docs/speed.md, with the `benchmarks` extra.
 
 python benchmarks/batches.py DATA {suite,no_effect,speed}
 """
@@ -80,7 +80,7 @@ def suite(data: Path) -> None:
 
 
 def no_effect(data: Path) -> None:
-    """Deal out batches at random, but for one class with 95% of its cells in one; give the change in type F1."""
+    """Give the change in type F1 from random batches, in which one class has 95% of its cells in one."""
     rows = []
     for name in ("panel/pbmc4k", "tissues/pbmc3k", "tissues/baron_human", "tissues/cite_pbmc3762"):
         adata = cesme.benchmark.prepare(anndata.read_h5ad(data / f"{name}.h5ad"))

@@ -93,7 +93,7 @@ def drawn(plot: partial) -> None:
 
 
 def tree() -> None:
-    """What reads the stored tree, and markers of a plain column, on a small tissue and a large atlas."""
+    """Time what reads the stored tree, and markers of a plain column, on a small tissue and a large atlas."""
     for name, adata in (
         ("pbmc3k", anndata.read_h5ad(DATA / "tissues" / "pbmc3k.h5ad")),
         ("large atlas", large_atlas(DATA)),

@@ -141,7 +141,7 @@ def _fit(
 
 
 def _islands(table: np.ndarray, least: float) -> np.ndarray:
-    """Number the sets of batches that have the `least` contact with each other, and less with the rest."""
+    """Return each batch's island: the batches that it reaches through at least this much contact."""
     sizes = table.sum(axis=1)
     contact = (table / table.sum(axis=0)) @ table.T * sizes.sum() / np.outer(sizes, sizes)
     return csgraph.connected_components(contact > least, directed=False)[1]
@@ -150,7 +150,7 @@ def _islands(table: np.ndarray, least: float) -> np.ndarray:
 def _joined(points: np.ndarray, metric: np.ndarray, batches: np.ndarray, table: np.ndarray) -> Aligned | None:
     """Refit with each island of batches centred on the widest, where that seems to match the same types.
 
-    Return None if none is moved. Centring shifts the types that only some batches hold, so it is a last resort.
+    Return None if none is moved. This is a last resort, since it shifts types that only some batches hold.
     """
     islands, unmet = (_islands(table, least) for least in (LOW_CONTACT, NO_CONTACT))
     members = members_of(islands[batches])

@@ -101,6 +101,13 @@ class Sketch:
         excess[np.diff(self.values.indptr)[self.genes] < MIN_CELLS] = -np.inf
         return self.genes[excess >= np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE]
 
+    def rows_of(self, genes: np.ndarray) -> Rows:
+        """Return the cells as rows in which only some ascending genes are filled in."""
+        own = self.values[:, genes].tocsr()
+        return Rows(
+            sparse.csr_array((own.data, genes.astype(np.int32)[own.indices], own.indptr), self.values.shape)
+        )
+
     def part(self, rows: np.ndarray, weights: np.ndarray) -> "Sketch":
         """Return the sketch of some of the rows, each standing for `weights` cells."""
         return _sketch(self.values[rows], Sample(self.cells[rows], weights), self.batches[rows], self.genes)

@@ -70,7 +70,7 @@ def _subtypes(
         inside = fit.labels == fit.labels[sketch.cells[0]]
         rows, batches = rows.of_cells(inside), batches[inside]
     else:
-        rows, batches = Rows.of(sketch.values), sketch.batches
+        rows, batches = sketch.rows_of(model.genes), sketch.batches
     kept, _ = large_clusters(model, rows, batches, max(plan.min_cluster_size, MIN_SUBTYPE_CELLS))
     if len(kept) < 2:
         return None

@@ -177,7 +177,7 @@ def finish(
         np.median(np.einsum("ij,ij->i", points, points)), 2 * np.log(len(points)) * noise.max(), 1e-30
     )
     placement = Placement(
-        aligned and aligned.alignment, center, rotation[:, kept] * factors, FAR * usual**0.5
+        aligned.alignment if aligned else None, center, rotation[:, kept] * factors, FAR * usual**0.5
     )
     return Embedding(_drawn_in(points, placement.radius), directions, clipped.mean @ directions, placement)
 

@@ -121,7 +121,7 @@ def _placed(model: CesmeModel, whole: Labelled, n_seen: int) -> CesmeModel:
     cells = whole.sketch
     if cells.weights.sum() == n_seen:
         return model
-    points = Rows.of(cells.values.tocsr()).stack(model.coordinates, cells.batches)
+    points = cells.rows_of(model.genes).stack(model.coordinates, cells.batches)
     return _with_mixture(model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares))
 
 
