@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.fit.confounding import by_kind, by_order
 from .._core.fit.markers import specificity, top_markers
 from .._core.numeric.partitions import cross_table
+from .._core.tree.confounding import by_kind, by_order
 from .._core.tree.nodes import Nodes
 from .._slots.names import cell_leaves, leaf_names, type_names
 from .._slots.owning import read_tree

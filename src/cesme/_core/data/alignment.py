@@ -1,8 +1,8 @@
 """Removing batch effects from an embedding, where they may differ between cell types.
 
 As in Harmony, cells are softly grouped and each batch's offset inside each group is removed. Nothing pushes
-batches to mix, though: a batch shifts as a whole by what its shared types show, and departs from that only
-in groups where it meets other batches. So a type that some batches lack stays where it is.
+cells out of a group that one batch fills, though: a batch shifts as a whole by what its shared types show,
+and departs from that only where it meets other batches. So a type that some batches lack stays where it is.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +21,8 @@ GROUPING_STEPS = 5
 # Log-odds of a group per unit of cosine similarity, as in Harmony.
 SHARPNESS = 20
 ROUNDS = 8
+# The first rounds draw cells to groups that lack their batch. Kept up, that merges distinct types.
+INVITING_ROUNDS = 2
 # Rounds that bring a cell from its batch's shift to its groups' offsets.
 PLACING_ROUNDS = 3
 # Imagined cells, in each group, that have the batch's own shift and no more.
@@ -114,14 +116,25 @@ def _effect(points: np.ndarray, batches: np.ndarray, groups: np.ndarray) -> floa
     return float(np.quantile(effects, 0.5, weights=weights, method="inverted_cdf"))
 
 
+def _invited(shares: np.ndarray, members: list[np.ndarray]) -> np.ndarray:
+    """Raise each batch's memberships of the groups that lack it, so that a type with a large offset meets."""
+    everyone = shares.mean(axis=0)
+    for cells in members:
+        own = shares[cells]
+        own *= np.maximum((len(cells) * everyone + 1) / (own.sum(axis=0) + 1), 1)
+        shares[cells] = own / own.sum(axis=1, keepdims=True)
+    return shares
+
+
 def _fit(
     points: np.ndarray, metric: np.ndarray, batches: np.ndarray, start: np.ndarray, groups: np.ndarray
 ) -> Aligned:
     """Alternate between grouping the corrected points and fitting point = group + shift + offset."""
     members, corrected, centers = members_of(batches), start, centroids(_directions(start * metric), groups)
-    for _ in range(ROUNDS):
+    for done in range(ROUNDS):
         centers = _directions(centers)
         shares = _memberships(corrected * metric, centers)
+        shares = _invited(shares, members) if done < INVITING_ROUNDS else shares
         table = np.array([shares[cells].sum(axis=0) for cells in members], np.float64) + 1e-9
         means = np.array([shares[cells].T @ points[cells] for cells in members]) / table[..., None]
         # A group counts for at most the imagined cells, since its own offset absorbs the rest.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.sketch import Sketch
-from ..numeric.partitions import centroids, compact
+from ..numeric.partitions import centroids, compact, cross_table
+from .confounding import by_kind
 from .cuts import absorb, tidy
 from .drafts import SEED, Graph
 from .embedding import embed, embed_halves
@@ -27,6 +28,9 @@ HALF_COMPONENTS = 16
 # cells it has. This bar leaves about two subtypes a type; docs/accuracy.md shows others.
 BAR = 0.67
 CELLS_POWER = 0.1
+# Where batches have an effect, sides that share so few of them may be what the correction missed.
+MOST_BATCH = 0.75
+VETO = -100
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,14 @@ class Division:
     lineage: Lineage
 
 
-def _strengths(genes: Genes, leaves: np.ndarray, nodes: Nodes, support: np.ndarray) -> np.ndarray:
+def _margins(genes: Genes, leaves: np.ndarray, nodes: Nodes, support: np.ndarray) -> np.ndarray:
     """Return by how much each split passes (above 0) or fails, on a log scale."""
     margins = support / CLEAR_SUPPORT
     if genes.have_dropouts:
         cells = np.minimum(nodes.sums(np.bincount(leaves))[nodes.children].min(axis=1), ENOUGH_CELLS)
         weaker = Markers.of(genes, leaves, nodes).folds[0]
         margins = support * np.sqrt(weaker + FOLD_FLOOR) * cells**CELLS_POWER / BAR
-    return nodes.levels(np.log(np.maximum(margins, 0.02)))
+    return np.log(np.maximum(margins, 0.02))
 
 
 def divide(sketch: Sketch | None) -> Division | None:
@@ -52,7 +56,8 @@ def divide(sketch: Sketch | None) -> Division | None:
     if sketch is None or len(sketch) < 2 * MIN_SUBTYPE_CELLS:
         return None
     genes, rng = Genes.of(sketch), np.random.default_rng(SEED)
-    graph = Graph(embed(genes, sketch.batches, rng).points)
+    embedding = embed(genes, sketch.batches, rng)
+    graph = Graph(embedding.points)
     points, leaves = graph.points.astype(np.float64), graph.leaves(RESOLUTION, rng)
     leaves = absorb(points, leaves, np.bincount(leaves) >= MIN_SUBTYPE_CELLS)
     if not leaves.any():
@@ -61,7 +66,10 @@ def divide(sketch: Sketch | None) -> Division | None:
     halves = embed_halves(genes, sketch.batches, HALF_COMPONENTS, rng) if genes.have_dropouts else []
     witness = Witness(points, [half.points for half in halves] or None)
     support = np.array([witness.support(*sides) for sides in nodes.sides(leaves)])
-    strength = _strengths(genes, leaves, nodes, support)
+    margins = _margins(genes, leaves, nodes, support)
+    if embedding.placement.alignment is not None:
+        margins[by_kind(nodes, cross_table(leaves, sketch.batches)) > MOST_BATCH] = VETO
+    strength = nodes.levels(margins)
     if not (count := int(np.count_nonzero(strength > 0))):
         return None
     splits = Splits(support, np.full(len(support), np.nan), trust(support), strength)

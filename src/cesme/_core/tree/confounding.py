@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..tree.nodes import Nodes
+from .nodes import Nodes
 
 
 def _shares(nodes: Nodes, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
