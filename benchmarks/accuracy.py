@@ -143,13 +143,13 @@ def bulk() -> None:
     print(f"mean ARI {np.mean(found):.3f}")
 
 
-def is_right(obs: pd.DataFrame) -> pd.Series:
+def is_majority(obs: pd.DataFrame) -> pd.Series:
     """Tell whether each cell has its cluster's majority class."""
     return obs["label"] == obs.groupby("k", observed=True)["label"].transform(lambda labels: labels.mode()[0])
 
 
 def features() -> None:
-    """Confidence, markers, new cells and batches, for both tools."""
+    """Markers, new cells and batches, and where the wrong cells are, for both tools."""
     zheng = anndata.read_h5ad(DATA / "panel" / "zheng_sorted3774.h5ad")
     kang, rng = anndata.read_h5ad(DATA / "other" / "kang_stim.h5ad"), np.random.default_rng(0)
     first, is_nk = rng.random(zheng.n_obs) < 0.5, (zheng.obs["label5"] == "NK cell").to_numpy()
@@ -166,14 +166,11 @@ def features() -> None:
         def ari(adata: anndata.AnnData, key: str = "k") -> float:
             return adjusted_rand_score(adata.obs["label"], adata.obs[key])
 
-        obs = [
-            fit(simulate_cesme(scale="calibrated", transform="identity", random_state=s), 4).obs
-            for s in range(10)
-        ]
-        confidence = np.concatenate([table["k_confidence"] for table in obs])
-        gaps = pd.Series(confidence - np.concatenate(list(map(is_right, obs))))
         whole, half, mixed = fit(zheng), fit(zheng[first]), fit(kang, batch_key="label")
-        wrong, unsure = ~is_right(whole.obs), whole.obs["k_confidence"].rank(pct=True, method="first") <= 0.1
+        wrong, unsure = (
+            ~is_majority(whole.obs),
+            whole.obs["k_confidence"].rank(pct=True, method="first") <= 0.1,
+        )
         novel = cesme.tl.predict(zheng[~first], fit(zheng[first & ~is_nk]), key="k", copy=True).obs[
             "k_predicted_novel"
         ]
@@ -183,7 +180,6 @@ def features() -> None:
             sizes = cesme.get.markers(adata, "k").set_index("gene")["effect_size"].abs().groupby("gene").max()
             top.append(sizes.nlargest(20).index.isin(adata.var_names[:30]).mean())
         results[tool.__name__] = {
-            "calibration error": gaps.groupby(np.floor(confidence * 10)).sum().abs().sum() / len(gaps),
             "wrong, least confident tenth": wrong[unsure].mean(),
             "wrong, the rest": wrong[~unsure].mean(),
             "top markers that are true, AQD": top[0],

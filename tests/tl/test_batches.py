@@ -154,13 +154,6 @@ def test_stimulated_and_control_cells_mix(tool, shared_data):
     assert adjusted_rand_score(adata.obs["label"], adata.obs["k"]) < 0.02
 
 
-def test_stimulated_and_control_cells_mix(tool, shared_data):
-    adata = anndata.read_h5ad(shared_data / "other" / "kang_stim.h5ad")
-    tool(adata, batch_key="label")
-    assert adata.uns["k"]["n_clusters"] >= 5
-    assert adjusted_rand_score(adata.obs["label"], adata.obs["k"]) < 0.02
-
-
 def test_the_batch_suite(shared_data):
     rows = []
     for name, adata in with_batches(shared_data):
