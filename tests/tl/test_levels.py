@@ -52,6 +52,12 @@ def test_a_column_with_the_fine_levels_name_is_never_replaced(cells):
     assert set(cells.obs["mine_fine"]) == {"kept"}
 
 
+def test_a_cut_leaves_one_with_the_fine_levels_name_alone(nested):
+    cesme.tl.cut(nested, 4, key_added="level_fine")
+    cesme.tl.cut(nested, 2, key_added="level")
+    assert nested.obs["level_fine"].nunique() == 4
+
+
 def test_noise_has_no_subtypes():
     for name, X in clouds(300, 0).items():
         assert not labels_of(X, column="k_fine").any(), name

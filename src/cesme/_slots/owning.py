@@ -32,10 +32,13 @@ def has_record(adata: AnnData, key: str, field: str) -> bool:
 
 def _owns_fine(adata: AnnData, key: str) -> bool:
     """Tell whether the column of the fine level is that of a run under `key`, and not a fit of its own."""
-    is_marked = f"{key}_fine_confidence" in list(adata.obs) or (
-        has_record(adata, key, "model") and adata.uns[key]["model"].get("has_fine_level", False)
-    )
-    return bool(is_marked) and not has_record(adata, f"{key}_fine", "model")
+    if has_record(adata, f"{key}_fine", "model"):
+        return False
+    if has_record(adata, key, "model"):
+        return bool(adata.uns[key]["model"].get("has_fine_level", False))
+    # A prediction keeps no model, and concatenating drops a fit's. Two cuts can be named so too.
+    was_run = key in OWN_KEYS or f"{key}_novel" in list(adata.obs) or f"{key}_leaf" in adata.obsm
+    return was_run and f"{key}_fine_confidence" in list(adata.obs)
 
 
 def _foreign_slots(adata: AnnData, key: str) -> list[str]:
