@@ -107,6 +107,15 @@ def test_cells_outside_the_sample_are_corrected_too(make_counts):
     assert found["mixing"] > 0.8
 
 
+@pytest.mark.parametrize(("n_clusters", "init"), [(None, "auto"), (1, "auto"), (3, "kmeans")])
+def test_a_batch_that_the_sample_misses(tool, make_counts, n_clusters, init):
+    adata = make_counts((2000, 1500, 1000), seed=1)
+    adata.obs["batch"] = np.where(np.arange(4500) == 7, 2, np.arange(4500) % 2)
+    tool(adata, n_clusters, init=init, batch_key="batch", sketch_size=200)
+    assert adata.obs["k"].nunique() == (n_clusters or 3)
+    assert adata.obs["k_confidence"].iloc[7] > 0.9
+
+
 @pytest.mark.parametrize("shift", [0, -1, 1e6])
 def test_the_projection_gives_the_trees_own_points(cells, shift):
     X = cells.X.toarray().astype(float)

@@ -66,6 +66,8 @@ class Sketch:
     #: How many cells each row stands for.
     weights: np.ndarray
     batches: np.ndarray
+    #: Among all cells; a sample can miss a small batch.
+    n_batches: int
     #: The genes that may be fitted (not masked, not constant), by rising mean.
     genes: np.ndarray
     mean: np.ndarray
@@ -110,7 +112,13 @@ class Sketch:
 
     def part(self, rows: np.ndarray, weights: np.ndarray) -> "Sketch":
         """Return the sketch of some of the rows, each standing for `weights` cells."""
-        return _sketch(self.values[rows], Sample(self.cells[rows], weights), self.batches[rows], self.genes)
+        return _sketch(
+            self.values[rows],
+            Sample(self.cells[rows], weights),
+            self.batches[rows],
+            self.n_batches,
+            self.genes,
+        )
 
 
 @dataclass(frozen=True)
@@ -132,7 +140,9 @@ class Labelled:
         def part(rows: np.ndarray) -> Sketch | None:
             sample = Sample(sketch.cells[rows], sketch.weights[rows])
             with suppress(ConstantError):
-                return _sketch(by_cell[rows].tocsc(), sample, sketch.batches[rows], sketch.genes)
+                return _sketch(
+                    by_cell[rows].tocsc(), sample, sketch.batches[rows], sketch.n_batches, sketch.genes
+                )
             return None
 
         return [(rows, partial(part, rows)) for rows in members_of(self.labels)]
@@ -148,7 +158,9 @@ class Labelled:
         return sketch.part(rows, sketch.weights[rows] * factors[labels[rows]]), rows
 
 
-def _sketch(values: sparse.csc_array, sample: Sample, batches: np.ndarray, genes: np.ndarray) -> Sketch:
+def _sketch(
+    values: sparse.csc_array, sample: Sample, batches: np.ndarray, n_batches: int, genes: np.ndarray
+) -> Sketch:
     """Describe the values of a sample; `genes` are the candidates, in the order that breaks ties."""
     mean, variance, tied = _describe(values.data, values.indptr, len(sample.cells))
     variance[tied == 1] = 0
@@ -158,7 +170,7 @@ def _sketch(values: sparse.csc_array, sample: Sample, batches: np.ndarray, genes
             "At least 2 cells that differ are needed, but every gene is constant over these cells."
         )
     genes = genes[np.argsort(mean[genes], kind="stable")]
-    return Sketch(values, sample.cells, sample.weights, batches, genes, mean, variance, tied)
+    return Sketch(values, sample.cells, sample.weights, batches, n_batches, genes, mean, variance, tied)
 
 
 @dataclass(frozen=True)
@@ -183,4 +195,4 @@ class Sampler:
         if (noise := np.abs(values.data) <= TINY).any():
             values.data[noise] = 0
             values.eliminate_zeros()
-        return _sketch(values, sample, self.batches[sample.cells], genes)
+        return _sketch(values, sample, self.batches[sample.cells], int(self.batches.max()) + 1, genes)

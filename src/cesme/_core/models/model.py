@@ -72,7 +72,7 @@ class Model(ABC):
     def with_batches(self, known: np.ndarray, count: int) -> Self:
         """Renumber the model's batches as `known` among `count`; the others get the first one's centre."""
         rows = np.zeros(count, dtype=int)
-        rows[known[: len(self.centers)]] = np.arange(len(self.centers))
+        rows[known] = np.arange(len(known))
         return replace(self, centers=self.centers[rows])
 
     def residual_sums(self, block: Block, batches: np.ndarray, labels: np.ndarray) -> Moments:

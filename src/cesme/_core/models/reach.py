@@ -56,7 +56,14 @@ class Reach(Model):
         # A few cells lie nearer to their own mean than new ones will, so none is tighter than the usual.
         usual = np.array([np.median(squares), max(describe(squares - own[0, labels])[1], MIN_SPREAD)])
         means = data.maximize(one_hot(labels)).means
-        return cls(transform, genes, data.centers, means, axes @ whiten, np.maximum(own, usual[:, None]))
+        return cls(
+            transform,
+            genes,
+            data.all_centers(sketch.n_batches),
+            means,
+            axes @ whiten,
+            np.maximum(own, usual[:, None]),
+        )
 
     def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return the log odds that each cell is a member of each cluster, and not a stranger to it."""

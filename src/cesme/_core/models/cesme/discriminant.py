@@ -107,6 +107,11 @@ class CenteredLatent:
         self.columns = np.zeros((0, self.n_cells), np.float32)
         self.second_moments = np.zeros((0, 0), np.float32)
 
+    def all_centers(self, n_batches: int, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return some genes' centre in each batch; the overall mean for those past the cells' own."""
+        centers = self.centers[:, genes]
+        return np.vstack([centers, np.tile(self.latent.mean[genes], (n_batches - len(centers), 1))])
+
     def cross(self, right: np.ndarray) -> np.ndarray:
         """Return G' @ right / n for all genes."""
         return (

@@ -66,7 +66,14 @@ class CesmeEngine:
         data = CenteredLatent(own, self.sketch.batches, labels)
         axes = principal_axes(centered_columns(latent.values, genes, latent.mean))
         rule = LinearRule(np.zeros((len(genes), 1)), np.zeros(1))
-        return CesmeModel(latent.transform, genes, data.centers, np.zeros((1, len(genes))), axes, rule)
+        return CesmeModel(
+            latent.transform,
+            genes,
+            data.all_centers(self.sketch.n_batches),
+            np.zeros((1, len(genes))),
+            axes,
+            rule,
+        )
 
     def _model(self, step: Step, transform: Transform | Scaling) -> CesmeModel:
         rule = step.rule
@@ -76,7 +83,7 @@ class CesmeEngine:
         return CesmeModel(
             transform=transform,
             genes=self.genes[used],
-            centers=step.data.centers[:, used],
+            centers=step.data.all_centers(self.sketch.n_batches, used),
             means=step.mixture.means[:, used],
             axes=discriminants @ Projected.fit(points, step.memberships).rotation,
             rule=LinearRule(discriminants @ rule.slopes, rule.intercepts),

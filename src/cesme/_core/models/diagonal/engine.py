@@ -45,9 +45,9 @@ class DiagonalEngine:
 
     def _shifts(self, labels: np.ndarray) -> np.ndarray:
         batches = self.sketch.batches
-        if not batches.any():
+        if self.sketch.n_batches == 1:
             return np.zeros((1, len(self.genes)))
-        members, batch_members = one_hot(labels), one_hot(batches)
+        members, batch_members = one_hot(labels), one_hot(batches, self.sketch.n_batches)
         sums = [
             (self._values.T @ table - np.outer(self.sketch.mean[self.genes], table.sum(axis=0))).T
             for table in (members, batch_members)
