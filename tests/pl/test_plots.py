@@ -215,11 +215,11 @@ def test_markers_are_the_top_genes_of_each_cluster(adata):
     np.testing.assert_array_equal(ax.images[0].get_array(), EFFECTS[:, [0, 1, 3, 2]])
 
 
-def test_markers_refuses_ambiguous_names_and_a_single_cluster(adata, marker_table):
+def test_markers_refuses_ambiguous_names_and_a_single_cluster(adata, marker_table, monkeypatch):
     marker_table["gene"] = marker_table["gene"].replace("C", "B")
     with pytest.raises(ValueError, match=r"'B'.*var_names_make_unique"):
         pl.markers(adata)
-    marker_table.drop(marker_table.index, inplace=True)
+    monkeypatch.setattr(get, "markers", lambda *_, **__: marker_table[:0])
     with pytest.raises(ValueError, match="at least two clusters"):
         pl.markers(adata)
 
