@@ -50,6 +50,6 @@ def read_assignment(adata: AnnData, key: str) -> tuple[Assignment, np.ndarray | 
         raise KeyError(
             f"obsm['{key}_leaf'] and obsm['{key}_leaf_proba'] are needed, and one is gone. Fit again."
         )
-    table, keep = adata.obsm[f"{key}_leaf_proba"], leaves >= 0
-    table = sparse.csr_array(table.compute() if is_dask(table) else table)
+    stored: Any = adata.obsm[f"{key}_leaf_proba"]
+    table, keep = sparse.csr_array(stored.compute() if is_dask(stored) else stored), leaves >= 0
     return (Assignment(leaves, table), None) if keep.all() else (Assignment(leaves[keep], table[keep]), keep)

@@ -93,8 +93,8 @@ class Profile:
         totals, bins = self.depths.sum(axis=0), np.arange(self.depths.shape[1])
         if np.count_nonzero(totals) < 2:
             return 0.0
-        bins = bins - np.average(bins, weights=totals)
-        return float(((self.depths @ bins) ** 2 / self.sizes).sum() / (totals @ bins**2))
+        offsets = bins - np.average(bins, weights=totals)
+        return float(((self.depths @ offsets) ** 2 / self.sizes).sum() / (totals @ offsets**2))
 
     def of_genes(self, genes: np.ndarray) -> "Profile":
         """Return the profile of some genes."""
