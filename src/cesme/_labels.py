@@ -34,3 +34,8 @@ def best_matching(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def names_of(labels: pd.Categorical) -> list[str]:
     """Return the categories as text."""
     return [str(name) for name in labels.categories]
+
+
+def as_names(labels: object) -> list[str]:
+    """Return one label, or a list of them, as a list of text."""
+    return [str(name) for name in np.atleast_1d(np.array(labels, dtype=object))]

@@ -15,14 +15,19 @@ from .reading import read_column
 OWN_COLUMNS = ("", "_fine", "_cut")
 
 
+def _likeliest(adata: AnnData, key: str) -> np.ndarray | None:
+    """Return each cell's most probable type, -1 for none; or None if the posterior is gone."""
+    if f"{key}_proba" not in adata.obsm:
+        return None
+    posterior = np.asarray(adata.obsm[f"{key}_proba"])
+    return np.where(np.isnan(posterior[:, 0]), -1, posterior.argmax(axis=1))
+
+
 def cell_leaves(adata: AnnData, key: str) -> np.ndarray | None:
     """Return the leaf that a fit gave each cell, -1 for none; or None if `adata` no longer says."""
     if f"{key}_leaf" in adata.obsm:
         return np.nan_to_num(np.asarray(adata.obsm[f"{key}_leaf"])[:, 0], nan=-1).astype(int)
-    if f"{key}_proba" in adata.obsm and adata.uns[key]["model"]["format_version"] == 1:
-        posterior = np.asarray(adata.obsm[f"{key}_proba"])
-        return np.where(np.isnan(posterior[:, 0]), -1, posterior.argmax(axis=1))
-    return None
+    return _likeliest(adata, key) if adata.uns[key]["model"]["format_version"] == 1 else None
 
 
 def _current(adata: AnnData, column: str, names: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
@@ -42,10 +47,7 @@ def _current(adata: AnnData, column: str, names: np.ndarray, clusters: np.ndarra
 def type_names(adata: AnnData, key: str, saved: SavedModel) -> np.ndarray:
     """Return the present name of each of a fit's types."""
     leaves = cell_leaves(adata, key)
-    types = None if leaves is None else np.r_[saved.hierarchy.types, -1][leaves]
-    if types is None and f"{key}_proba" in adata.obsm:
-        posterior = np.asarray(adata.obsm[f"{key}_proba"])
-        types = np.where(np.isnan(posterior[:, 0]), -1, posterior.argmax(axis=1))
+    types = _likeliest(adata, key) if leaves is None else np.r_[saved.hierarchy.types, -1][leaves]
     return _current(adata, key, saved.type_names, types)
 
 

@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from .._core.fit.markers import Contrasts, related
 from .._errors import name_a_few
+from .._labels import as_names
 from .._slots.profiles import Column
 
 
@@ -30,7 +31,7 @@ def _rivals(column: Column, against: str | Sequence[str]) -> np.ndarray:
     others = 1 - np.eye(len(column.names))
     if isinstance(against, str) and against in ("rest", "siblings"):
         return others if against == "rest" or len(others) == 1 else _siblings(column).astype(float)
-    named = [str(name) for name in np.atleast_1d(np.array(against, dtype=object))]
+    named = as_names(against)
     if not named or not set(named) <= set(column.names):
         raise ValueError(
             f"against must be 'rest', 'siblings' or a list of labels ({name_a_few(column.names)}), "

@@ -8,6 +8,7 @@ import scanpy as sc
 from anndata import AnnData
 
 from .._errors import name_a_few, require_count
+from .._labels import as_names
 from .._saved.model import subtype_names
 from .._slots.levels import level_columns, read_assignment
 from .._slots.names import type_names
@@ -91,10 +92,7 @@ def cut(
                 "more, fit with n_clusters or restrict_to."
             )
         groups = lineage.nodes.cut(n_clusters)
-    wanted, present = (
-        [str(name) for name in np.atleast_1d(np.array(split, dtype=object))],
-        list(map(str, names)),
-    )
+    wanted, present = as_names(split), as_names(names)
     if unknown := [name for name in wanted if name not in present]:
         raise ValueError(
             f"split must name types of obs[{key!r}] ({name_a_few(present)}), not {name_a_few(unknown)}."

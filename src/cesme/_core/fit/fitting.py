@@ -20,7 +20,7 @@ from ..tree.sampling import tree_sketch
 from .sizes import large_clusters
 from .starting import TreeStarts, start_labels
 
-# Scores are kept up to twice this many clusters past twice the tree's number.
+# Scores are kept up to twice the sum of this and the tree's number of clusters.
 RUNNERS_UP = 3
 
 
