@@ -5,6 +5,7 @@ from pathlib import Path
 
 import anndata
 import numpy as np
+import scanpy as sc
 from scipy import sparse
 
 from cesme.benchmark._protocol import prepare, shuffled
@@ -15,6 +16,7 @@ BATCH_SUITE = (
     "tissues/kang_ifnb", "tissues/baron_human", "tissues/pbmc_3chem", "other/onek1k_40donors",
     "features/hao_pbmc_pca", "features/jurkat_293t_pca",
 )  # fmt: skip
+SPLIT_TISSUES = ("baron_human", "kang_ifnb", "pbmc_3chem", "vangalen_aml", "snare_cortex")
 LARGE_ATLAS_CELLS = 200_000
 CHUNK = 20_000
 
@@ -68,3 +70,17 @@ def labelled(data: Path, *suites: str, shuffle: int = 0) -> Iterator[tuple[str, 
             adata = anndata.read_h5ad(path)
             as_found = suite == "features"
             yield suite, path.stem, shuffled(adata, shuffle) if as_found else prepare(adata, shuffle=shuffle)
+
+
+def donor_splits(data: Path) -> Iterator[tuple[str, anndata.AnnData, anndata.AnnData]]:
+    """Yield each tissue's even batches, and the cells of its odd ones whose class those hold, per 10,000."""
+    for name in SPLIT_TISSUES:
+        adata = anndata.read_h5ad(data / "tissues" / f"{name}.h5ad")
+        adata = adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()
+        adata.X = sparse.csr_matrix(adata.X, dtype=np.float32)
+        adata.var_names_make_unique()
+        if not (adata.X.data % 1).any():
+            sc.pp.normalize_total(adata, target_sum=1e4)
+            sc.pp.log1p(adata)
+        even, labels = adata.obs["batch"].cat.codes % 2 == 0, adata.obs["label"]
+        yield name, adata[even].copy(), adata[~even & labels.isin(labels[even])].copy()

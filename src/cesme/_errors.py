@@ -42,3 +42,8 @@ def require_choice(name: str, value: object, choices: Collection) -> None:
     """Refuse an option that is not among `choices`."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_normalize(value: object) -> None:
+    """Refuse a value that the option `normalize` does not take."""
+    require_choice("normalize", value, ("auto", True, False))

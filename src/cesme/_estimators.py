@@ -8,11 +8,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.data.blocks import Block
-from ._core.data.refusals import refuse_non_finite
+from ._core.data.depth import Prepared
 from ._core.data.rows import Rows
+from ._core.data.scale import Scale
+from ._core.data.values import Values
 from ._core.numeric.softmax import softmax
 from ._core.runtime.parallel import serial_blas
+from ._errors import require_normalize
 from ._plans import fit_rows
 
 # Cells that the rule is learned from: a hundred for each of sixty types, and about a second of work.
@@ -25,15 +27,20 @@ class _Mixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     #: The name of the estimator's plan.
     method: ClassVar[str]
     n_clusters: Any
+    normalize: bool | str
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Rows:
         return Rows.of(validate_data(self, X, accept_sparse=True, ensure_all_finite=False, reset=reset))
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Fit the model to a dense or sparse matrix of cells by features. `y` is ignored."""
-        rows = self._rows(X, reset=True)
+        require_normalize(self.normalize)
+        values = Values.of(self._rows(X, reset=True))
+        prepared = Prepared.of(values, self.normalize, None)
+        rows = prepared.rows
         mask, batches = np.ones(rows.shape[1], dtype=bool), np.zeros(rows.shape[0], dtype=int)
         result = fit_rows(self.method, self.get_params(), rows, mask, batches)
+        self.scale_ = Scale.of(values, prepared, result.sketch)
         self.model_, self.selection_, self.selected_ = result.model, result.selection, result.selected
         self.labels_, self.n_clusters_ = result.labels, len(result.model.means)
         self.n_iter_, self.converged_ = result.convergence.n_iter, result.convergence.converged
@@ -42,14 +49,10 @@ class _Mixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
     def _apply(self, method: str, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        rows, function = self._rows(X, reset=False), getattr(self.model_, method)
-
-        def checked(block: Block, cells: np.ndarray) -> np.ndarray:
-            refuse_non_finite(block, cells)
-            return function(block, np.zeros(len(cells), dtype=int))
-
+        values = Values.of(self._rows(X, reset=False))
+        rows = self.scale_.match(values, values.genes, self.normalize)
         with serial_blas():
-            return rows.stack(checked, np.arange(rows.shape[0]))
+            return rows.stack(getattr(self.model_, method), np.zeros(rows.shape[0], dtype=int))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return each cell's most probable cluster. For the training cells this is `labels_`."""
@@ -95,6 +98,8 @@ class CESME(_Mixture):
         Added to the diagonal of the covariance.
     max_iter
         Most updates of the transform. The tree's cell types are learned in one, with no EM.
+    normalize
+        As in :func:`cesme.tl.cluster`: by default, counts are normalised by depth and logged.
     min_cluster_size
         Fewest cells in a cluster. The cells of a smaller one go to the next best.
     sketch_size
@@ -136,6 +141,7 @@ class CESME(_Mixture):
         penalty: str | None = None,
         ridge: float | None = None,
         max_iter: int | None = None,
+        normalize: bool | str = "auto",
         min_cluster_size: int = 1,
         sketch_size: int = SKETCH_SIZE,
         random_state: int | None = 0,
@@ -143,7 +149,7 @@ class CESME(_Mixture):
         self.n_clusters, self.preset, self.init = n_clusters, preset, init
         self.marginals, self.schedule, self.penalty, self.ridge = marginals, schedule, penalty, ridge
         self.max_iter, self.sketch_size, self.random_state = max_iter, sketch_size, random_state
-        self.min_cluster_size = min_cluster_size
+        self.normalize, self.min_cluster_size = normalize, min_cluster_size
 
 
 class MDGMM(_Mixture):
@@ -166,6 +172,8 @@ class MDGMM(_Mixture):
         Whether features that do not tell clusters apart share one mean and variance.
     max_iter
         Most EM iterations.
+    normalize
+        As in :func:`cesme.tl.cluster`: by default, counts are normalised by depth and logged.
     min_cluster_size
         Fewest cells in a cluster. The cells of a smaller one go to the next best.
     sketch_size
@@ -191,6 +199,7 @@ class MDGMM(_Mixture):
         prior_cells: float | None = None,
         select_genes: bool | None = None,
         max_iter: int | None = None,
+        normalize: bool | str = "auto",
         min_cluster_size: int = 1,
         sketch_size: int = SKETCH_SIZE,
         random_state: int | None = 0,
@@ -198,4 +207,4 @@ class MDGMM(_Mixture):
         self.n_clusters, self.preset, self.init = n_clusters, preset, init
         self.prior_cells, self.select_genes = prior_cells, select_genes
         self.max_iter, self.sketch_size, self.random_state = max_iter, sketch_size, random_state
-        self.min_cluster_size = min_cluster_size
+        self.normalize, self.min_cluster_size = normalize, min_cluster_size

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score as ari
 
 from cesme import benchmark
-from cesme._core.data.depth import is_unlogged
+from cesme._slots.matrices import Input
 
 
 def with_kmeans(adata, n_classes):
@@ -37,7 +37,7 @@ def test_log_values_are_only_shuffled(counts):
 def test_the_scale_is_told_from_the_values_as_the_catalog_has_it(shared_data):
     catalog = pd.read_csv(shared_data / "catalog.tsv", sep="\t", index_col="file")["values"]
     for file, values in catalog[~catalog.index.str.startswith("other/")].items():
-        assert is_unlogged(read_h5ad(shared_data / file).X) == (values != "log"), file
+        assert Input.read(read_h5ad(shared_data / file)).values().is_unlogged == (values != "log"), file
 
 
 def test_methods_see_no_trace_of_the_labels_or_of_each_other(folder):

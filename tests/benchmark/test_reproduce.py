@@ -37,6 +37,18 @@ def test_refusals_and_replicates_are_stated():
     assert "|SC|2|nocluster|" in text.replace(" ", "")
 
 
+def test_names_stay_text_in_the_files(tmp_path):
+    names = ["=1+1", "a|b", "@x", "<b>*c*</b>"]
+    rows = pd.DataFrame({"dataset": names, "method": "SC", "replicate": 0, "refusal": "", "ari": -0.5})
+    table = pd.DataFrame([names], index=["r|1"], columns=names)
+    benchmark.Report("A run", rows, {"Along a|b": table}, {}, []).write(tmp_path, "run")
+    written = pd.read_csv(tmp_path / "run.csv")
+    assert (list(written["dataset"]), written["ari"].max()) == (["'=1+1", "a|b", "'@x", names[3]], -0.5)
+    header, _, line = (own for own in (tmp_path / "run.md").read_text().splitlines() if own.startswith("|"))
+    escaped = r"|=1+1|a\|b|@x|\<b>\*c\*\</b>|"
+    assert (header.replace(" ", ""), line.replace(" ", "")) == ("|index" + escaped, r"|r\|1" + escaped)
+
+
 def test_the_command_writes_rows_tables_and_figures_and_resumes(folder, counts, tmp_path, capsys):
     counts.var_names = [str(number) for number in range(counts.n_vars)]
     counts.write_h5ad(folder / "no_symbols.h5ad")

@@ -21,7 +21,7 @@ MATRIX = pd.DataFrame({"V1": [2.0, 10.0, 2.0], "V2": [0.5, 0.0, 1.5], "V3": [3.0
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.n_requests += 1
-        self.send_response(self.server.status)
+        self.send_response(503 if self.server.n_requests <= self.server.n_busy else self.server.status)
         self.send_header("Content-Length", str(len(self.server.body) + self.server.n_bytes_withheld))
         self.end_headers()
         self.wfile.write(self.server.body)
@@ -36,7 +36,7 @@ def server(tmp_path, monkeypatch):
     rdata.write_rda(tmp_path / "tiny.rda", {"tiny": MATRIX})
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.body, server.status = (tmp_path / "tiny.rda").read_bytes(), 200
-    server.n_requests = server.n_bytes_withheld = 0
+    server.n_requests = server.n_bytes_withheld = server.n_busy = 0
     server.cache = tmp_path / "cache"
     server.url = f"http://127.0.0.1:{server.server_port}/tiny.rda"
     source = Source(
@@ -46,6 +46,7 @@ def server(tmp_path, monkeypatch):
     server.manifest = {"ting": source, "deng": unchecked, "pollen_all_genes": unchecked}
     monkeypatch.setattr(_real, "read_manifest", lambda: server.manifest)
     monkeypatch.setenv("CESME_DATA_DIR", str(server.cache))
+    monkeypatch.setattr("pooch.core.time.sleep", lambda _: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
@@ -80,10 +81,23 @@ def test_scanpy_setting_is_the_default_cache(server, tmp_path, monkeypatch):
     assert (tmp_path / "scanpy" / "tiny.rda").read_bytes() == server.body
 
 
-def test_a_damaged_cached_file_is_replaced(server):
-    datasets.ting()
-    (server.cache / "tiny.rda").write_bytes(b"damaged")
-    assert datasets.ting().shape == (3, 2)
+@pytest.mark.parametrize("load", [datasets.ting, datasets.deng], ids=["checksum", "no checksum"])
+class TestCache:
+    def test_a_file_that_was_cut_short_is_fetched_again(self, server, load):
+        load()
+        (server.cache / "tiny.rda").write_bytes(server.body[:50])
+        assert load().shape == (3, 2)
+        assert (server.cache / "tiny.rda").read_bytes() == server.body
+
+    def test_another_file_of_that_name_is_kept(self, server, load):
+        server.cache.mkdir()
+        (server.cache / "tiny.rda").write_bytes(b"mine")
+        assert load().shape == load().shape == (3, 2)
+        assert ((server.cache / "tiny.rda").read_bytes(), server.n_requests) == (b"mine", 1)
+
+    def test_a_busy_server_is_asked_again(self, server, load):
+        server.n_busy = 2
+        assert load().shape == (3, 2)
 
 
 @pytest.mark.parametrize("load", [datasets.ting, datasets.deng], ids=["checksum", "no checksum"])
@@ -116,14 +130,6 @@ class TestFailedDownload:
 def test_other_content_is_refused(server, expected):
     server.manifest["deng"] = replace(server.manifest["deng"], **expected)
     assert_refused(server, datasets.deng)
-
-
-def test_a_file_that_the_user_put_in_the_cache_is_never_deleted(server):
-    server.cache.mkdir()
-    (server.cache / "tiny.rda").write_bytes(b"mine")
-    with pytest.raises(ValueError, match="Could not load"):
-        datasets.deng()
-    assert (server.cache / "tiny.rda").read_bytes() == b"mine"
 
 
 def test_manifest_is_pinned_and_consistent():

@@ -1,8 +1,11 @@
+from itertools import permutations
+
+import gseapy
 import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from scipy import sparse
+from scipy import sparse, stats
 
 from cesme import pp
 from cesme.pp import _ssgsea
@@ -35,13 +38,26 @@ def test_scores_match_the_formula_across_blocks(adata, monkeypatch):
     pd.testing.assert_frame_equal(scores.obs, adata.obs)
 
 
-def test_tied_values_score_alike_in_any_gene_order_and_format(adata):
-    adata.X = adata.X.round()
-    other = adata[:, ::-1].copy()
-    other.layers["sparse"] = sparse.csc_matrix(other.X)
-    np.testing.assert_array_equal(
-        pp.ssgsea(adata, GENE_SETS).X, pp.ssgsea(other, GENE_SETS, layer="sparse").X
-    )
+def test_ties_get_the_mean_score_of_their_orders():
+    values = np.array([[0.0, 0, 0, 1, 1, 2]])
+    adata = AnnData(sparse.csc_matrix(values), var=pd.DataFrame(index=list("fedcba")))
+    ranks, inside = stats.rankdata(values[0]), np.isin(np.arange(6), [0, 3, 5])
+    scores = []
+    for order in map(list, permutations(range(6))):
+        if (np.diff(values[0, order]) <= 0).all():
+            hits, misses = (inside * ranks**0.25)[order], ~inside[order]
+            scores.append((hits.cumsum() / hits.sum() - misses.cumsum() / misses.sum()).sum())
+    for own in (adata, adata[:, ::-1].copy()):
+        assert pp.ssgsea(own, {"set": list("fca")}).X.item() == pytest.approx(np.mean(scores))
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+def test_scores_without_ties_are_gseapys(adata):
+    gene_sets = {"A": ["G0", "G3", "G5"], "B": ["G1", "G2"]}
+    adata.var_names = adata.var_names.str.upper()
+    table = gseapy.ssgsea(adata.to_df().T, gene_sets, outdir=None, min_size=1).res2d
+    expected = table.pivot(index="Name", columns="Term", values="ES").loc[adata.obs_names]
+    np.testing.assert_allclose(pp.ssgsea(adata, gene_sets).X, expected.astype(float))
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,12 @@ def read_only(X):
     return X
 
 
+def unsigned(X):
+    X = X.copy()
+    X.indices, X.indptr = X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
+    return X
+
+
 CONTAINERS = {
     "dense": lambda X: X.toarray(),
     "fortran": lambda X: X.toarray(order="F"),
@@ -102,6 +108,8 @@ CONTAINERS = {
     "messy integers": lambda X: messy(X, np.int64),
     "read-only": read_only,
     "read-only dense": lambda X: read_only(X.toarray()),
+    "unsigned indices": unsigned,
+    "unsigned csc": lambda X: unsigned(X.tocsc()),
     "float64": lambda X: X.astype(np.float64),
     "float16": lambda X: X.toarray().astype(np.float16),
     "int64": lambda X: X.astype(np.int64),
@@ -241,15 +249,21 @@ def test_copies_share_a_label(tool, cells):
     assert set(labels[270:]) == {labels[0]}
 
 
+@pytest.mark.parametrize("n_clusters", [3, 8])
+def test_a_given_number_is_kept(tool, n_clusters):
+    assert len(set(run(tool, make_blobs(40, 3, centers=2, random_state=0)[0], n_clusters))) == n_clusters
+
+
 @pytest.mark.parametrize("init", ["auto", "random"])
-@pytest.mark.parametrize("n_clusters", [3, 8, 25])
-@pytest.mark.parametrize("copies", [1, 8])
-def test_a_given_number_is_kept_or_refused(tool, n_clusters, init, copies):
-    X = np.tile(make_blobs(40 // copies, 3, centers=2, random_state=0)[0], (copies, 1))
-    try:
-        assert len(set(run(tool, X, n_clusters, init=init))) == n_clusters
-    except ValueError as error:
-        assert "n_clusters" in str(error)
+@pytest.mark.parametrize("n_clusters", [8, 25])
+def test_more_clusters_than_distinct_cells_are_refused(tool, n_clusters, init):
+    with pytest.raises(ValueError, match="n_clusters"):
+        run(tool, np.tile(make_blobs(5, 3, centers=2, random_state=0)[0], (8, 1)), n_clusters, init=init)
+
+
+def test_a_cluster_that_empties_is_an_error():
+    with pytest.raises(ValueError, match=r"Only \d+ of 25 clusters.*n_clusters"):
+        cesme.tl.mdgmm(AnnData(make_blobs(40, 3, centers=2, random_state=0)[0]), 25)
 
 
 def test_duplicate_gene_names_fit_but_do_not_match(tool, cells):
@@ -326,47 +340,6 @@ def test_a_job_that_cannot_fit_is_refused(tool, monkeypatch):
     adata = AnnData(np.broadcast_to(np.float32(1), (10_000, 100_000)))
     with pytest.raises(ValueError, match=r"about 4\.0 GB.*read_lazy"):
         tool(adata)
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
-def test_tpm_gives_the_result_of_log_normalize(tool, make_counts, container):
-    counts = make_counts().X.toarray()
-    tpm = AnnData(container(counts / counts.sum(axis=1, keepdims=True) * 1e6))
-    expected = tool(cesme.pp.log_normalize(tpm, copy=True), copy=True)
-    tool(tpm)
-    assert tpm.uns["k"]["params"]["normalized"]
-    np.testing.assert_allclose(tpm.obsm["k_discriminant"], expected.obsm["k_discriminant"], atol=1e-4)
-    for reference in (tpm, expected):
-        found = cesme.tl.predict(tpm, reference, key="k", copy=True).obs
-        np.testing.assert_allclose(found["k_predicted_confidence"], tpm.obs["k_confidence"], atol=1e-4)
-
-
-def test_skewed_values_without_zeros_are_not_normalised(tool):
-    adata = AnnData(np.random.default_rng(0).lognormal(3, size=(60, 20)))
-    assert not tool(adata, copy=True).uns["k"]["params"]["normalized"]
-
-
-@pytest.mark.parametrize(
-    ("slot", "name"), [("obsm", "X_k"), ("obsm", "k_latent"), ("layers", "k_latent"), ("uns", "k")]
-)
-def test_a_key_never_replaces_other_data(tool, cells, slot, name):
-    reference, precious = tool(cells, copy=True), np.ones(cells.shape)
-    getattr(cells, slot)[name] = precious
-    for call in (
-        lambda: tool(cells),
-        lambda: cesme.tl.seurat_leiden(cells, key_added="k"),
-        lambda: cesme.tl.predict(cells, reference, key="k", key_added="k"),
-    ):
-        with pytest.raises(ValueError, match=rf"would replace {slot}\['{name}'\]"):
-            call()
-    assert getattr(cells, slot)[name] is precious
-
-
-def test_results_that_lost_their_record_can_be_replaced(tool, cells):
-    tool(cells)
-    joined = anndata.concat([cells[:100], cells[100:]])
-    assert "k" not in joined.uns
-    assert tool(joined, 2, copy=True).obsm["k_proba"].shape[1] == 2
 
 
 def test_a_measurement_is_no_batch_key(tool, cells):

@@ -131,7 +131,7 @@ def test_split_follows_renaming_subsetting_and_a_lazy_read(nested, tmp_path):
         ({"n_clusters": 0}, "n_clusters"),
         ({"split": ["none"]}, "'none'"),
         ({"key_added": "cesme"}, "overwrite"),
-        ({"key_added": "cesme_fine"}, "overwrite"),
+        ({"key_added": "cesme_fine"}, "would replace"),
     ],
 )
 def test_bad_cuts_are_refused(nested, options, message):

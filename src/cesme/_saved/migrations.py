@@ -8,6 +8,20 @@ import numpy as np
 FORMAT_VERSION = 2
 
 
+def _scale_of_format_1(scale: Mapping[str, Any], profile: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 does not hold the base, but it tried only e for even totals, and a target was its own."""
+    is_natural = scale["kind"] == "even" or not np.isnan(scale["target"])
+    shares = np.asarray(profile["sizes"]) / np.sum(np.asarray(profile["sizes"]))
+    levels = np.array([shares @ np.asarray(profile[name]) for name in ("means", "fractions")])
+    return {
+        "type": "scale",
+        **scale,
+        "log_scale": 1.0 if is_natural else np.nan,
+        "divisor": 1.0,
+        "levels": levels,
+    }
+
+
 def _from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
     """Format 1 holds one flat mixture, with no tags and no tree."""
     model, profile, count = old["model"], old["profile"], len(old["clusters"])
@@ -27,7 +41,7 @@ def _from_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
         "transforms": {"type": "list", "0": transform},
         "hierarchy": {"type": "hierarchy", "classifier": classifier, "leaf_types": np.arange(count)},
         "profile": {"type": "profile", **profile, "depth_histograms": np.zeros((count, 0), np.int32)},
-        "scale": {"type": "scale", **old["scale"]},
+        "scale": _scale_of_format_1(old["scale"], profile),
         "features": old["features"],
         "type_names": old["clusters"],
         "batch_names": old["batches"],

@@ -55,7 +55,7 @@ SCHEMA: dict[str, tuple[type, dict[str, str]]] = {
     "nodes": (Nodes, _keys("children")),
     "splits": (Splits, _keys("support", "vote", "trust", "strength")),
     "profile": (Profile, _keys("sizes", "means", "variances", "fractions", depth_histograms="depths")),
-    "scale": (Scale, _keys("kind", "target", "masses")),
+    "scale": (Scale, _keys("kind", "target", "masses", "log_scale", "divisor", "levels")),
 }  # fmt: skip
 TAGS = {kind: tag for tag, (kind, _) in SCHEMA.items()}
 #: Many mixtures share one transform, so the model lists these once, and a mixture holds a "reference".

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.numeric.partitions import cross_table
 from .._saved.model import SavedModel
-from .owning import has_record, read_model
+from .owning import has_model, has_record, read_model
 from .reading import read_column
 
 #: The endings of the columns that a fit and its default cut write.
 OWN_COLUMNS = ("", "_fine", "_cut")
+ABSENT, DIVIDED = -1, -2
 
 
 def _likeliest(adata: AnnData, key: str) -> np.ndarray | None:
@@ -30,18 +30,35 @@ def cell_leaves(adata: AnnData, key: str) -> np.ndarray | None:
     return _likeliest(adata, key) if adata.uns[key]["model"]["format_version"] == 1 else None
 
 
+def _own_labels(clusters: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+    """Return the one label that each cluster's labelled cells have: `ABSENT` if none does, or `DIVIDED`."""
+    both = (clusters >= 0) & (codes >= 0)
+    lowest, highest = np.full(count, len(codes)), np.full(count, ABSENT)
+    np.minimum.at(lowest, clusters[both], codes[both])
+    np.maximum.at(highest, clusters[both], codes[both])
+    return np.where(lowest < highest, DIVIDED, highest)
+
+
 def _current(adata: AnnData, column: str, names: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
-    """Return what each cluster is called in a column, after any renaming, merging or reordering."""
+    """Return the name that all of each cluster's cells have in a column.
+
+    A cluster with no one name keeps the fit's, marked if the column has given that to other cells only.
+    """
     if column not in list(adata.obs):
         return names
-    current = pd.Categorical(read_column(adata, "obs", column))
-    if clusters is None:
-        in_place = len(current.categories) == len(names) and set(current.categories) != set(names)
-        return current.categories.to_numpy(dtype=object) if in_place else names
-    table, names = cross_table(clusters, current.codes), names.copy()
-    for cluster in np.flatnonzero(table.any(axis=1)):
-        names[cluster] = current.categories[table[cluster].argmax()]
-    return names
+    current = pd.Categorical(read_column(adata, "obs", column)).remove_unused_categories()
+    clusters = np.full(len(current), -1) if clusters is None else clusters
+    own, places = (
+        _own_labels(clusters, current.codes, len(names)),
+        current.categories.astype(str).get_indexer(names),
+    )
+    still_theirs = np.isin(
+        np.arange(len(names)), clusters[(clusters >= 0) & (places[clusters] == current.codes)]
+    )
+    stored = np.where((places < 0) | still_theirs, names, [f"{name} (as fitted)" for name in names])
+    return np.where(
+        own >= 0, np.r_[current.categories.to_numpy(dtype=object), None][np.maximum(own, -1)], stored
+    )
 
 
 def type_names(adata: AnnData, key: str, saved: SavedModel) -> np.ndarray:
@@ -55,21 +72,18 @@ def leaf_names(adata: AnnData, key: str, saved: SavedModel) -> np.ndarray:
     """Return the present name of each of a fit's leaves."""
     if not saved.has_fine_level:
         return type_names(adata, key, saved)[saved.hierarchy.types]
-    if has_record(adata, f"{key}_fine", "model"):
+    if has_model(adata, f"{key}_fine"):
         return saved.leaf_names
     return _current(adata, f"{key}_fine", saved.leaf_names, cell_leaves(adata, key))
 
 
-def renaming(leaves: np.ndarray, codes: np.ndarray, n_leaves: int) -> np.ndarray | None:
-    """Return each leaf's label if every leaf has cells, and they all have that one label."""
-    table = cross_table(leaves, codes)
-    if (
-        not np.array_equal(leaves < 0, codes < 0)
-        or len(table) != n_leaves
-        or (table.astype(bool).sum(axis=1) != 1).any()
-    ):
+def renaming(leaves: np.ndarray, codes: np.ndarray, types: np.ndarray) -> np.ndarray | None:
+    """Return each leaf's label if its cells, or for a leaf with none its type's cells, all have that one."""
+    if not np.array_equal(leaves < 0, codes < 0) or leaves.max(initial=-1) >= len(types):
         return None
-    return table.argmax(axis=1)
+    of_leaves, of_types = (_own_labels(own, codes, len(types)) for own in (leaves, np.r_[types, -1][leaves]))
+    groups = np.where(of_leaves == ABSENT, of_types[types], of_leaves)
+    return groups if (groups >= 0).all() else None
 
 
 @dataclass(frozen=True)
@@ -95,7 +109,7 @@ def restricted_from(adata: AnnData, key: str) -> str | None:
 def writer(adata: AnnData, column: str) -> str | None:
     """Return the key of the stored fit that a column is named after."""
     keys = (column.removesuffix(ending) for ending in OWN_COLUMNS)
-    return next((key for key in keys if has_record(adata, key, "model")), None)
+    return next((key for key in keys if has_model(adata, key)), None)
 
 
 def ancestors(adata: AnnData, column: str) -> list[str]:
@@ -110,12 +124,33 @@ def ancestors(adata: AnnData, column: str) -> list[str]:
 def find_source(adata: AnnData, column: str, labels: pd.Categorical) -> Source | None:
     """Return the first fit that a column provably comes from, trying the one that it is named after first."""
     own = writer(adata, column)
-    fits = [
-        key for key in adata.uns if has_record(adata, key, "model") and restricted_from(adata, key) != column
-    ]
+    fits = [key for key in adata.uns if has_model(adata, key) and restricted_from(adata, key) != column]
     for key in sorted(fits, key=lambda key: key != own):
         if (leaves := cell_leaves(adata, key)) is not None:
             saved = read_model(adata, key)
-            if (groups := renaming(leaves, labels.codes, len(saved.hierarchy.types))) is not None:
+            if (groups := renaming(leaves, labels.codes, saved.hierarchy.types)) is not None:
                 return Source(key, saved, leaves, groups)
     return None
+
+
+def proven_names(
+    adata: AnnData, column: str, key: str, saved: SavedModel, stored: np.ndarray
+) -> np.ndarray | None:
+    """Return a column's name for each leaf of a fit, or None unless it provably renames or merges them.
+
+    The `stored` names stand if the column is gone, or if every cell that is left still has its own.
+    """
+    if column not in list(adata.obs):
+        return stored
+    labels, leaves = pd.Categorical(read_column(adata, "obs", column)), cell_leaves(adata, key)
+    if leaves is None or not (leaves >= 0).any():
+        return None
+    if (groups := renaming(leaves, labels.codes, saved.hierarchy.types)) is not None:
+        return labels.categories.to_numpy(dtype=object)[groups]
+    codes = labels.categories.get_indexer(stored)
+    is_unchanged = (
+        leaves.max() < len(stored)
+        and (labels.codes >= 0).any()
+        and np.array_equal(np.r_[codes, -1][leaves], labels.codes)
+    )
+    return stored if is_unchanged else None

@@ -1,8 +1,9 @@
-"""The slots that a tool owns: guarding them, replacing them, and reading its model back."""
+"""The slots that a run owns: recording them, guarding all others, and reading its model back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -11,54 +12,70 @@ from .._saved.model import SavedModel
 from .._saved.schema import from_plain
 from .reading import require_anndata
 
-#: Every slot that a tool may write for a key, which a second run under that key removes.
-SLOTS = {
-    "obs": ("{}_confidence", "{}_novel"),
-    "obsm": ("{}_proba", "X_{}", "{}_discriminant", "{}_latent", "{}_leaf", "{}_leaf_proba", "{}_candidates"),
-    "layers": ("{}_latent",),
-    "var": ("{}_selected",),
-    "varm": ("{}_latent_mean",),
-    "uns": ("{}", "{}_colors"),
+#: Slots are "place/name", with {} for the key. These are all that each kind of run may write.
+LABELS = ("uns/{}", "obs/{}")
+LEVEL = (*LABELS, "obs/{}_confidence")
+FINE_LEVEL = ("obs/{}_fine", "obs/{}_fine_confidence")
+PREDICTION = (*LEVEL, "obs/{}_novel")
+_MIXTURE = (
+    *LEVEL, "obsm/{}_proba", "obsm/X_{}", "obsm/{}_latent", "layers/{}_latent", "var/{}_selected",
+    "varm/{}_latent_mean",
+)  # fmt: skip
+FIT = (*_MIXTURE, "obsm/{}_discriminant", "obsm/{}_leaf", "obsm/{}_leaf_proba")
+#: Written by release 0.2.0 only.
+_CANDIDATES = ("obsm/{}_candidates",)
+#: Release 0.2.0 kept no record, and concatenating drops one. Slots that are all there prove which run wrote
+#: them, and what else it did.
+UNRECORDED = {
+    ("obs/{}_confidence", "obsm/{}_proba"): (*FIT[1:], *_CANDIDATES),
+    ("obs/{}_confidence", "obs/{}_novel"): PREDICTION[1:],
+    ("obs/{}_confidence", "obsm/{}_leaf", *FINE_LEVEL): FINE_LEVEL,
+    ("obs/{}_confidence", "obs/{}_novel", *FINE_LEVEL): FINE_LEVEL,
 }
-#: The fine level's slots, which are removed only if a tool wrote them.
-FINE_SLOTS = {"obs": ("{}_fine", "{}_fine_confidence"), "uns": ("{}_fine_colors",)}
-#: No other program writes under the tools' default keys.
-OWN_KEYS = ("cesme", "mdgmm", "seurat_leiden")
 
 
 def has_record(adata: AnnData, key: str, field: str) -> bool:
+    """Tell whether `uns[key]` is a dictionary with this field."""
     return isinstance(adata.uns.get(key), Mapping) and field in adata.uns[key]
 
 
-def _owns_fine(adata: AnnData, key: str) -> bool:
-    """Tell whether the column of the fine level is that of a run under `key`, and not a fit of its own."""
-    if has_record(adata, f"{key}_fine", "model"):
-        return False
-    if has_record(adata, key, "model"):
-        return bool(adata.uns[key]["model"].get("has_fine_level", False))
-    # A prediction keeps no model, and concatenating drops a fit's. Two cuts can be named so too.
-    was_run = key in OWN_KEYS or f"{key}_novel" in list(adata.obs) or f"{key}_leaf" in adata.obsm
-    return was_run and f"{key}_fine_confidence" in list(adata.obs)
+def has_model(adata: AnnData, key: str) -> bool:
+    """Tell whether `uns[key]` holds a model of this package's."""
+    model = adata.uns[key]["model"] if has_record(adata, key, "model") else None
+    return isinstance(model, Mapping) and "format_version" in model
 
 
-def _foreign_slots(adata: AnnData, key: str) -> list[str]:
-    """Name the data that writing to `key` would destroy and no tool left, such as `X_pca` for "pca"."""
-    # Concatenating or rebuilding an AnnData keeps only some of a run's slots, so several signs count.
-    if (
-        key.startswith(OWN_KEYS)
-        or has_record(adata, key, "model")
-        or f"{key}_latent_mean" in adata.varm
-        or (f"{key}_proba" in adata.obsm and f"{key}_confidence" in list(adata.obs))
-    ):
-        return []
-    places = [(slot, name.format(key)) for slot in ("obsm", "layers") for name in SLOTS[slot]]
-    if key not in list(adata.obs) and not has_record(adata, key, "n_clusters"):
-        places.append(("uns", key))
-    return [f"{slot}[{name!r}]" for slot, name in places if name in getattr(adata, slot)]
+def _present(adata: AnnData, key: str, slots: Iterable[str]) -> set[str]:
+    return {slot for slot in slots if _name(slot, key)[1] in list(getattr(adata, _name(slot, key)[0]))}
 
 
-def require_writable(adata: AnnData, key: str, *, fine: bool = False) -> None:
-    """Refuse, before any work, a key or an AnnData that could not hold the results, or their `fine` level."""
+def _name(slot: str, key: str) -> tuple[str, str]:
+    place, name = slot.split("/")
+    return place, name.replace("{}", key)
+
+
+def _with_colors(slots: Iterable[str]) -> set[str]:
+    """Add the colours that plots keep for the columns of labels."""
+    slots = set(slots)
+    return slots | {f"uns/{name}_colors" for name in ("{}", "{}_fine") if f"obs/{name}" in slots}
+
+
+def _owned(adata: AnnData, key: str) -> set[str]:
+    """Return the slots that the last run under a key wrote."""
+    if has_record(adata, key, "slots_written"):
+        return _with_colors(np.asarray(adata.uns[key]["slots_written"]).tolist())
+    if has_model(adata, key):
+        return _with_colors([*_MIXTURE, *_CANDIDATES])
+    if has_record(adata, key, "n_clusters") and set(adata.uns[key]) == {"params", "n_clusters"}:
+        return _with_colors(LABELS)
+    proven = (slots for proof, slots in UNRECORDED.items() if _present(adata, key, proof) == set(proof))
+    return _with_colors(slot for slots in proven for slot in slots)
+
+
+def require_writable(
+    adata: AnnData, key: str, slots: Iterable[str], reads: Iterable[tuple[str, Any]] = ()
+) -> None:
+    """Refuse, before any work, to write `slots` over data that is not the key's, or that the run `reads`."""
     require_anndata(adata)
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"key_added must be a non-empty string without '/', not {key!r}.")
@@ -66,42 +83,56 @@ def require_writable(adata: AnnData, key: str, *, fine: bool = False) -> None:
         raise ValueError(
             "A view of a backed AnnData cannot hold results. Use restrict_to, or call to_memory()."
         )
-    foreign = _foreign_slots(adata, key)
-    if fine and f"{key}_fine" in list(adata.obs) and not _owns_fine(adata, key):
-        foreign.append(f"obs['{key}_fine']")
-    if foreign:
+    slots, owned = _with_colors(slots), _owned(adata, key)
+    for lost, why in (
+        (
+            {_name(slot, key) for slot in _present(adata, key, slots - owned)},
+            "a run under that key did not write",
+        ),
+        ({_name(slot, key) for slot in slots | owned}.intersection(reads), "this run reads"),
+    ):
+        if lost:
+            names = " and ".join(f"{place}[{name!r}]" for place, name in sorted(lost))
+            raise ValueError(
+                f"The key {key!r} would replace {names}, which {why}. Choose another key_added, or rename "
+                "that first."
+            )
+
+
+def require_no_fit(adata: AnnData, key: str) -> None:
+    """Refuse to put labels that come with no model in the place of a fit."""
+    if has_model(adata, key):
         raise ValueError(
-            f"The key {key!r} would replace {' and '.join(foreign)}, which a run under that key did not "
-            "write. Choose another key_added, or delete that first."
+            f"key_added={key!r} would overwrite the labels and the model of a fit. Choose another."
         )
 
 
-def _replace(
-    adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]], stale: Mapping[str, tuple[str, ...]]
-) -> None:
-    adata.obs[key] = slots["obs"]["{}"]  # first, because it turns a view into a copy
-    for slot, names in stale.items():
-        entries = getattr(adata, slot)
-        if slot in ("obs", "var") and not isinstance(entries, pd.DataFrame):
-            entries = entries.ds  # a lazily read table deletes through its xarray dataset
-        for name in {name.format(key) for name in names}.intersection(entries):
-            del entries[name]
-    for slot, entries in slots.items():
-        for name, value in entries.items():
-            getattr(adata, slot)[name.format(key)] = value
+def _replace(adata: AnnData, key: str, values: Mapping[str, Any], stale: set[str]) -> None:
+    adata.obs[key] = values["obs/{}"]  # first, because it turns a view into a copy
+    for place, name in (_name(slot, key) for slot in _present(adata, key, stale - {"obs/{}"})):
+        entries = getattr(adata, place)
+        # A lazily read table deletes through its xarray dataset.
+        del (entries.ds if place in ("obs", "var") and not isinstance(entries, pd.DataFrame) else entries)[
+            name
+        ]
+    for slot, value in values.items():
+        place, name = _name(slot, key)
+        getattr(adata, place)[name] = value
 
 
 def write(adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]], *, copy: bool) -> AnnData | None:
-    """Replace what an earlier run left under `key` with `slots`, whose names have {} for the key."""
+    """Replace what the last run left under `key` with `slots`, whose names have {} for the key."""
     if copy:
         adata = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
-    fine = FINE_SLOTS if _owns_fine(adata, key) else {}
-    stale = {slot: names + fine.get(slot, ()) for slot, names in SLOTS.items()}
+    values = {f"{place}/{name}": value for place, entries in slots.items() for name, value in entries.items()}
+    record = values.setdefault("uns/{}", {})
+    record["slots_written"] = np.array(list(values), dtype=object)
+    stale = _owned(adata, key)
     try:
-        _replace(adata, key, slots, stale)
+        _replace(adata, key, values, stale)
     except KeyboardInterrupt:
         # Stopping halfway would leave one run's labels with another's model.
-        _replace(adata, key, slots, stale)
+        _replace(adata, key, values, stale)
         raise
     return adata if copy else None
 
@@ -109,7 +140,7 @@ def write(adata: AnnData, key: str, slots: Mapping[str, Mapping[str, Any]], *, c
 def read_model(adata: AnnData, key: str) -> SavedModel:
     """Return the model that a tool stored under `key`."""
     require_anndata(adata)
-    if not has_record(adata, key, "model"):
+    if not has_model(adata, key):
         raise KeyError(
             f"uns[{key!r}] holds no model. Run cesme.tl.cluster or cesme.tl.mdgmm first, or pass its key."
         )

@@ -8,9 +8,10 @@ from anndata import AnnData
 from .._core.fit.profile import Profile
 from .._core.runtime.parallel import serial_blas
 from .._saved.model import SavedModel
+from .matrices import Input, has_x
 from .names import Source, cell_leaves, find_source, writer
-from .owning import has_record, read_model
-from .reading import Input, read_labels, require_anndata
+from .owning import has_model, read_model
+from .reading import read_labels, require_anndata
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,8 @@ class Groups:
         if params.get("layer", "") in adata.layers:
             layer = params["layer"]
         source, keep = Input.read(adata, layer, None), None if (codes >= 0).all() else codes >= 0
-        with source.naming_errors():
-            rows, _ = source.normalized(
-                "auto" if "use_rep" in params else params.get("normalize", "auto"), keep
-            )
+        normalize = "auto" if "use_rep" in params else params.get("normalize", "auto")
+        rows = source.prepared(source.values(keep=keep), normalize, keep).rows
         with source.naming_errors(keep):
             profile = Profile.read(rows, codes[codes >= 0], count)
         varying = np.flatnonzero(profile.varying)
@@ -54,7 +53,7 @@ class Groups:
 
 def _read_genes(adata: AnnData, key: str) -> bool:
     """Tell whether a fit's profile is of genes, or there are none to read in its place."""
-    return "use_rep" not in adata.uns[key]["params"] or adata.X is None or not adata.n_vars
+    return "use_rep" not in adata.uns[key]["params"] or not has_x(adata) or not adata.n_vars
 
 
 def leaf_groups(adata: AnnData, key: str, saved: SavedModel) -> Groups:
@@ -76,7 +75,7 @@ class Column:
     def read(cls, adata: AnnData, key: str, layer: str | None) -> "Column":
         """Use a stored fit only if the column renames or merges all of its cells' leaves."""
         require_anndata(adata)
-        if key not in list(adata.obs) and has_record(adata, key, "model"):
+        if key not in list(adata.obs) and has_model(adata, key):
             saved = read_model(adata, key)
             return cls._stored(saved.type_names, Source(key, saved, np.zeros(0, int), saved.hierarchy.types))
         labels = read_labels(adata, key)

@@ -1,22 +1,14 @@
-"""How a matrix, a mask, batches and a restriction are read from an AnnData."""
+"""How columns, labels and batches are read from an AnnData."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
-from .._core.data import depth
-from .._core.data.refusals import EmptyCellsError, NonFiniteError, refuse_non_finite
-from .._core.data.rows import Rows
-from .._errors import name_a_few, refuse_empty_cells, require_choice
-
-Matrix: TypeAlias = np.ndarray | sparse.csr_matrix | sparse.csr_array
+from .._errors import name_a_few
 
 
 def require_anndata(adata: Any) -> None:
@@ -56,99 +48,6 @@ def read_labels(adata: AnnData, key: str) -> pd.Categorical:
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         raise TypeError(f"adata.obs[{key!r}] holds measurements, not labels. Draw it with sc.pl.umap.")
     return pd.Categorical(column).remove_unused_categories()
-
-
-@dataclass(frozen=True)
-class Input:
-    """A matrix of an AnnData, with the names of its rows and columns."""
-
-    rows: Rows
-    cells: pd.Index
-    features: pd.Index
-    #: The total that `pp.log_normalize` recorded for this matrix, or NaN.
-    target_sum: float
-
-    @classmethod
-    def read(cls, adata: AnnData, layer: str | None, use_rep: str | None) -> "Input":
-        """Wrap `X`, a layer or an `obsm` entry, without reading its values."""
-        if use_rep is not None and layer is not None:
-            raise ValueError("Pass layer or use_rep, not both.")
-        if use_rep is None:
-            matrix: Any = adata.X if layer is None else lookup(adata, "layers", layer)
-        else:
-            matrix = lookup(adata, "obsm", use_rep)
-            matrix = matrix.to_numpy() if isinstance(matrix, pd.DataFrame) else matrix
-        if matrix is None or matrix.dtype.kind not in "biuf" or len(matrix.shape) != 2:
-            raise TypeError(
-                "A matrix of real numbers is needed. Put it in X, or name it with layer or use_rep."
-            )
-        if 0 in matrix.shape:
-            raise ValueError(f"The matrix has shape {matrix.shape}; a fit needs at least 2 cells and 1 gene.")
-        features = adata.var_names if use_rep is None else pd.RangeIndex(matrix.shape[1]).astype(str)
-        record = adata.uns.get("log_normalize", {}) if layer is None and use_rep is None else {}
-        return cls(Rows.of(matrix), adata.obs_names, features, float(record.get("target_sum", np.nan)))
-
-    def normalized(
-        self, normalize: bool | str, keep: np.ndarray | None, target: float = np.nan
-    ) -> tuple[Rows, float]:
-        """Return the kept rows, and the total that they were brought to (`target` or the median), or NaN."""
-        require_choice("normalize", normalize, ("auto", True, False))
-        rows = replace(self.rows, keep=keep)
-        if not (self.rows.total(depth.Extent.of).needs_normalizing if normalize == "auto" else normalize):
-            return rows, np.nan
-        totals = depth.cell_totals(self.rows)
-        if totals is None:
-            raise ValueError("Negative values cannot be normalised by depth. Pass normalize=False.")
-        if np.isnan(target):
-            target = float(np.median(totals[totals > 0])) if totals.any() else 1.0
-        return depth.normalized(rows, totals, target), target
-
-    @contextmanager
-    def naming_errors(self, keep: np.ndarray | None = None) -> Iterator[None]:
-        """Turn the positions in the engine's errors into names; `keep` masks the cells that it was given."""
-        try:
-            yield
-        except NonFiniteError as error:
-            cells = self.cells if keep is None else self.cells[keep]
-            raise ValueError(
-                str(NonFiniteError(str(cells[error.cell]), str(self.features[error.gene])))
-            ) from None
-        except EmptyCellsError as error:
-            refuse_empty_cells(self.cells[error.args[0]])
-
-
-def read_matrix(adata: AnnData, layer: str | None = None) -> Any:
-    """Return `X` or a layer as a finite dense or canonical CSR matrix, which the caller must not alter."""
-    require_anndata(adata)
-    if 0 in adata.shape:
-        raise ValueError(f"At least one cell and one gene are needed, but adata has shape {adata.shape}.")
-    matrix: Any = adata.X if layer is None else lookup(adata, "layers", layer)
-    if adata.isbacked or not (isinstance(matrix, np.ndarray) or sparse.issparse(matrix)):
-        raise TypeError(
-            f"This function needs a dense or sparse matrix in memory, not {type(matrix).__name__}. Call "
-            "adata.to_memory() first, or use cesme.tl.cluster, which reads and normalises counts in blocks."
-        )
-    if not sparse.issparse(matrix):
-        matrix = np.asarray(matrix)
-    elif matrix.format != "csr" or not matrix.has_canonical_format:
-        matrix = matrix.tocsr(copy=True)
-        matrix.sum_duplicates()
-    source = Input(Rows(matrix), adata.obs_names, adata.var_names, np.nan)
-    with source.naming_errors():
-        refuse_non_finite(matrix, np.arange(adata.n_obs))
-    return matrix
-
-
-def read_mask(adata: AnnData, mask_var: Any, n_features: int) -> np.ndarray:
-    """Return the mask of the genes to fit."""
-    if mask_var is None:
-        return np.ones(n_features, dtype=bool)
-    mask = np.asarray(read_column(adata, "var", mask_var) if isinstance(mask_var, str) else mask_var)
-    if mask.dtype != bool or mask.shape != (n_features,):
-        raise ValueError(f"mask_var must be, or name a column of var that is, {n_features} booleans.")
-    if not mask.any():
-        raise ValueError("mask_var must keep at least 1 gene, but it keeps none.")
-    return mask
 
 
 def batch_columns(batch_key: str | Sequence[str] | None) -> list[str]:

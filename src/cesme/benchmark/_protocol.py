@@ -12,9 +12,8 @@ import scanpy as sc
 from anndata import AnnData
 
 from .._core.data.blocks import dense
-from .._core.data.depth import is_unlogged
-from .._core.tree.genes import FEW_FEATURES
-from .._slots.reading import read_matrix
+from .._core.data.values import FEW_FEATURES
+from .._slots.matrices import Input, read_matrix
 
 # The settings of scanpy's clustering tutorial.
 MIN_CELLS = 3
@@ -60,7 +59,7 @@ def prepare(adata: AnnData, *, shuffle: int = 0) -> AnnData:
     """Shuffle the cells, drop their names, and put the values on a log scale.
 
     Counts, TPM and FPKM get scanpy's `filter_genes(min_cells=3)`, `normalize_total` and `log1p`. They are
-    told from log values by having no negative value, and either only whole numbers or a value above 50.
+    told from log values as the tools tell them.
 
     Parameters
     ----------
@@ -81,7 +80,7 @@ def prepare(adata: AnnData, *, shuffle: int = 0) -> AnnData:
     ['label']
     """
     prepared = shuffled(adata, shuffle)
-    if is_unlogged(prepared.X):
+    if Input.read(prepared).values().is_unlogged:
         sc.pp.filter_genes(prepared, min_cells=MIN_CELLS)
         sc.pp.normalize_total(prepared)
         sc.pp.log1p(prepared)

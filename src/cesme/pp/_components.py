@@ -1,12 +1,15 @@
 """Seurat's route from a matrix to its principal components."""
 
+from dataclasses import replace
+
 import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
 from .._core.data.blocks import dense
-from .._core.data.depth import is_unlogged
-from .._slots.reading import Matrix, read_matrix
+from .._core.data.rows import Rows
+from .._core.data.values import Kind
+from .._slots.matrices import Input, Matrix, read_matrix
 from ._prepare import log_normalized
 
 # Seurat's defaults: the scale factor of NormalizeData, and scale.max of ScaleData.
@@ -21,8 +24,12 @@ def principal_components(
     from sklearn.decomposition import PCA
 
     matrix = read_matrix(adata, layer)
-    if is_unlogged(matrix):
-        matrix, _ = log_normalized(matrix, adata.obs_names, TARGET_SUM)
+    source = replace(Input.read(adata, layer), rows=Rows.of(matrix))
+    judged, genes = source.values(), source.of_main_type()
+    judged.require_known(way_out="Normalise and log all cells alike first, as cesme.pp.log_normalize does.")
+    if judged.kind is Kind.COUNTS:
+        matrix, _ = log_normalized(source, judged, TARGET_SUM)
+    matrix = matrix if genes.all() else matrix[:, genes]
     values = (
         sparse.csr_array(matrix, dtype=np.float64) if sparse.issparse(matrix) else matrix.astype(np.float64)
     )

@@ -1,16 +1,16 @@
 """Gene filtering and log-normalisation, checked in full before anything is changed."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from .._core.data import depth
 from .._core.data.blocks import Block, detected, stored
 from .._core.data.rows import Rows
+from .._core.data.values import Kind, Values
 from .._errors import name_a_few, refuse_empty_cells, require_count
-from .._slots.reading import Matrix, read_matrix
+from .._slots.matrices import Input, Matrix, read_matrix
 
 COUNTS = "counts"
 NEGATIVE = (
@@ -25,7 +25,7 @@ def filter_genes(adata: AnnData, min_cells: int = 3, *, copy: bool = False) -> A
     Parameters
     ----------
     adata
-        Cells by genes, with no negative values.
+        Cells by genes, not scaled.
     min_cells
         A gene is kept when it is above zero in at least this many cells.
     copy
@@ -55,8 +55,9 @@ def log_normalize(
 ) -> AnnData | None:
     """Scale every cell to one total, and take log(1 + value).
 
-    The matrix is judged by its own values. Counts, TPM and FPKM are accepted. Negative values are refused,
-    and so is a matrix that looks logged: one with fractions and no value above 50.
+    Counts, TPM and FPKM are accepted, and a correction's slightly negative values become zero. Scaled and
+    logged values are refused; they are told as the tools tell them. With antibodies or other
+    `var["feature_types"]` beside the genes, a cell's total is that of its genes.
 
     Parameters
     ----------
@@ -85,7 +86,8 @@ def log_normalize(
     {'target_sum': 8.0}
     """
     counts = read_matrix(adata, layer)
-    logged, target_sum = log_normalized(counts, adata.obs_names, target_sum)
+    source = Input.read(adata, layer)
+    logged, target_sum = log_normalized(source, source.values(), target_sum)
     destination = None if layer == COUNTS else layer
     _refuse_to_lose_counts(adata, counts, destination)
     adata = adata.copy() if copy else adata
@@ -124,14 +126,22 @@ def prepare(
     """
     counts = read_matrix(adata)
     keep, n_cells = _common_genes(counts, min_cells)
-    kept = counts if keep.all() else counts[:, keep]
-    if len(emptied := _empty_cells(kept)):
-        refuse_empty_cells(adata.obs_names[_empty_cells(counts)])
+    source = Input.read(adata)
+    kept = (
+        source
+        if keep.all()
+        else replace(
+            source, rows=Rows.of(counts[:, keep]), features=source.features[keep], types=source.types[keep]
+        )
+    )
+    values = kept.values()
+    if (emptied := values.census.detected == 0).any():
+        refuse_empty_cells(adata.obs_names[source.values().census.detected == 0])
         raise ValueError(
             f"These cells hold only rare genes: {name_a_few(adata.obs_names[emptied])}. "
             "Run cesme.pp.filter_genes, and then sc.pp.filter_cells(adata, min_genes=1)."
         )
-    logged, target_sum = log_normalized(kept, adata.obs_names, target_sum)
+    logged, target_sum = log_normalized(kept, values, target_sum)
     _refuse_to_lose_counts(adata, counts, destination=None)
     adata = adata.copy() if copy else adata
     _keep_genes(adata, keep, n_cells)
@@ -139,42 +149,35 @@ def prepare(
     return adata if copy else None
 
 
-def log_normalized(counts: Matrix, cell_names: pd.Index, target_sum: float | None) -> tuple[Matrix, float]:
-    """Return a log-normalised float32 copy of the counts, and the total that was used."""
+def log_normalized(source: Input, values: Values, target_sum: float | None) -> tuple[Matrix, float]:
+    """Return a log-normalised float32 copy of counts, and the total that was used."""
     if target_sum is not None and not 0 < target_sum < np.inf:
         raise ValueError(f"target_sum must be a positive number, or None for the median, not {target_sum!r}.")
-    rows = Rows.of(counts)
-    extent = rows.total(depth.Extent.of)
-    if extent.negatives:
+    if values.kind is Kind.SCALED:
         raise ValueError(NEGATIVE)
-    if not extent.unlogged:
+    by_hand = "If no cell is logged, call sc.pp.normalize_total and sc.pp.log1p yourself."
+    values.require_known(way_out=by_hand)
+    if not values.is_unlogged:
         raise ValueError(
-            f"The matrix looks logged already: it has fractions and no value above {depth.MAX_LOGGED_VALUE}. "
-            "Cluster it as it is. If it is not logged, call sc.pp.normalize_total and sc.pp.log1p yourself."
+            f"The matrix looks logged already: {values.verdict.reason}. Cluster it as it is. {by_hand}"
         )
-    totals = depth.cell_totals(rows)
-    assert totals is not None
-    refuse_empty_cells(cell_names[totals == 0])
-    target_sum = float(np.median(totals) if target_sum is None else target_sum)
-    logged = depth.normalized(rows, totals, target_sum)
+    target_sum = float(np.median(values.census.totals) if target_sum is None else target_sum)
+    logged = source.prepared(values, True, None, target_sum).rows
     return logged.assemble(logged.map(lambda block: block)), target_sum
-
-
-def _empty_cells(counts: Matrix) -> np.ndarray:
-    return np.flatnonzero(depth.cell_totals(Rows(counts)) == 0)
 
 
 def _detections(block: Block) -> np.ndarray:
     """Count the cells of a block in which each gene is above zero."""
-    if stored(block).min(initial=0) < 0:
-        raise ValueError(NEGATIVE)
     return detected(block).sum(axis=0).astype(int)
 
 
 def _common_genes(matrix: Matrix, min_cells: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the mask of the genes to keep, and the number of cells that each gene is detected in."""
     require_count("min_cells", min_cells, 0)
-    n_cells = Rows(matrix).total(_detections)
+    rows = Rows(matrix)
+    if stored(matrix).min(initial=0) < 0 and Values.of(rows).kind is Kind.SCALED:
+        raise ValueError(NEGATIVE)
+    n_cells = rows.total(_detections)
     keep = n_cells >= min_cells
     if not keep.any():
         raise ValueError(

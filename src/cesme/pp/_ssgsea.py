@@ -1,7 +1,6 @@
-"""Single-sample gene set enrichment, on gseapy."""
+"""Single-sample gene set enrichment."""
 
 import csv
-import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,13 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse, stats
 
 from .._core.data.blocks import dense
+from .._core.runtime.parallel import thread_map
 from .._errors import name_a_few, require_count
-from .._slots.reading import read_matrix
+from .._slots.matrices import read_matrix
 
-# gseapy needs dense input and returns a long table, so it is given this many samples at a time.
-BLOCK_ROWS = 500
+# The power of a gene's rank that weighs it, as in Barbie et al. 2009.
+RANK_POWER = 0.25
+# Samples that are made dense and ranked at a time.
+BLOCK_ROWS = 200
 
 
 def ssgsea(
@@ -27,8 +30,9 @@ def ssgsea(
 ) -> AnnData:
     """Score each sample on each pathway by single-sample gene set enrichment analysis (ssGSEA).
 
-    The score is gseapy's enrichment score, the sum of the running statistic over a sample's ranked genes. It
-    does not depend on the other samples or on the order of the genes. Needs the `pathways` extra.
+    The score is the sum of the running statistic over a sample's ranked genes, averaged over all orders of
+    tied genes. With no ties it is gseapy's enrichment score. It does not depend on the other samples, or on
+    the names or the order of the genes.
 
     Parameters
     ----------
@@ -56,26 +60,25 @@ def ssgsea(
     require_count("min_size", min_size, 1)
     matrix = read_matrix(adata, layer)
     members = _members(gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets), adata, min_size)
-    try:
-        import gseapy
-    except ImportError as error:
-        raise ImportError("ssGSEA needs gseapy, from cesme's pathways extra: pip install gseapy") from error
-
-    # gseapy breaks ties by row, so genes go in by name. It also rewrites names, so it only sees positions.
-    order = adata.var_names.argsort()
-    numbered = {f"S{number}": [f"G{gene}" for gene in genes] for number, genes in enumerate(members.values())}
-    scores = np.empty((adata.n_obs, len(members)))
-    for start in range(0, adata.n_obs, BLOCK_ROWS):
-        block = dense(matrix[start : start + BLOCK_ROWS][:, order])
-        samples = [f"C{row}" for row in range(len(block))]
-        table = pd.DataFrame(block.T, index=[f"G{gene}" for gene in order], columns=samples, dtype=np.float64)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The inplace keyword")  # gseapy 1.3's own use of pandas 3.1
-            result = gseapy.ssgsea(table, numbered, outdir=None, min_size=1, max_size=adata.n_vars).res2d
-        wide = result.pivot(index="Name", columns="Term", values="ES")
-        scores[start : start + BLOCK_ROWS] = wide.loc[samples, list(numbered)]
-    var = pd.DataFrame({"n_genes": [len(genes) for genes in members.values()]}, index=list(members))
+    sizes = np.array([len(genes) for genes in members.values()])
+    sets = sparse.csc_array(
+        (np.ones(sizes.sum()), np.concatenate(list(members.values())), np.r_[0, sizes.cumsum()]),
+        (adata.n_vars, len(sizes)),
+    )
+    starts = range(0, adata.n_obs, BLOCK_ROWS)
+    scores = np.vstack(
+        list(thread_map(lambda start: _scores(dense(matrix[start : start + BLOCK_ROWS]), sets), starts))
+    )
+    var = pd.DataFrame({"n_genes": sizes}, index=list(members))
     return AnnData(scores, obs=adata.obs.copy(), var=var)
+
+
+def _scores(values: np.ndarray, sets: sparse.csc_array) -> np.ndarray:
+    """Sum the running statistic in closed form: the gene of rank r, from the lowest, counts in r steps."""
+    ranks = stats.rankdata(values.astype(np.float64), axis=1)
+    weights = ranks**RANK_POWER
+    misses = (ranks.sum(axis=1, keepdims=True) - ranks @ sets) / (len(ranks.T) - sets.sum(axis=0))
+    return (weights * ranks) @ sets / (weights @ sets) - misses
 
 
 def read_gmt(path: str | PathLike) -> dict[str, list[str]]:

@@ -48,7 +48,8 @@ def cluster(
     use_rep
         An entry of `obsm` to cluster in place of the genes, such as Harmony's or scVI's output.
     mask_var
-        The genes to fit: booleans, or the name of such a column of `var`.
+        The genes to fit: booleans, or the name of such a column of `var`. By default, all features that
+        `var["feature_types"]` does not mark as something other than genes.
     batch_key
         A column of `obs` whose groups the clusters should cut across, or a list of columns, whose
         combinations are then the batches.
@@ -57,15 +58,16 @@ def cluster(
         onto the column's tree. The others keep their label. Options that are left out follow the fit that
         the column comes from. By default the result goes to `f"{column}_R"`, unless `"cesme"` is free.
     normalize
-        Whether to depth-normalise and log internally. `"auto"` does so for counts, TPM and FPKM, which it
-        tells by their values. The matrix in `adata` is never changed.
+        `"auto"` tells the kind of values. It normalises and logs counts, TPM and FPKM, and brings logged
+        counts back to the depth at which they were sequenced. True does the first to any values, and False
+        uses them as they are. The matrix in `adata` is never changed.
     min_cluster_size
         Fewest cells in a type or subtype. The cells of a smaller one go to the next best. A subtype always
         has at least ten.
     latent
         Whether to write the latent layer and its means, which take as much memory as the matrix.
     key_added
-        The key `k` of the results. One that would replace other data, as `"pca"` would `X_pca`, is refused.
+        The key `k` of the results. One that would replace anything but an earlier run's is refused.
     random_state
         Seed of the samples of large data, and of the papers' starts.
     copy
@@ -90,7 +92,8 @@ def cluster(
         - `layers[f"{k}_latent"]` and `varm[f"{k}_latent_mean"]`: the transformed values and their means; with
           `use_rep`, `obsm[f"{k}_latent"]` and no gene slot
         - `var[f"{k}_selected"]`: the genes that the rule uses
-        - `uns[k]`: `params`, `n_clusters`, `selection`, `converged`, `n_iter`, `diagnostics` and `model`
+        - `uns[k]`: `params`, `n_clusters`, `selection`, `converged`, `n_iter`, `diagnostics`, `model` and
+          `slots_written`
 
     Examples
     --------

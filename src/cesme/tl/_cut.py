@@ -12,7 +12,7 @@ from .._labels import as_names
 from .._saved.model import subtype_names
 from .._slots.levels import level_columns, read_assignment
 from .._slots.names import type_names
-from .._slots.owning import has_record, read_tree, require_writable, write
+from .._slots.owning import LEVEL, read_tree, require_no_fit, require_writable, write
 
 # A union of more clusters is named after its first few, or it would not fit in a legend.
 MAX_JOINED_NAMES = 4
@@ -76,9 +76,8 @@ def cut(
     2
     """
     key_added = f"{key}_cut" if key_added is None else key_added
-    require_writable(adata, key_added)
-    if has_record(adata, key_added, "model") or key_added == f"{key}_fine":
-        raise ValueError(f"key_added={key_added!r} would overwrite the labels of a fit. Choose another.")
+    require_writable(adata, key_added, LEVEL)
+    require_no_fit(adata, key_added)
     saved, lineage = read_tree(adata, key)
     types, names = saved.hierarchy.types, type_names(adata, key, saved)
     assignment, keep = read_assignment(adata, key)
@@ -100,6 +99,6 @@ def cut(
     groups = np.where(np.isin(present, wanted)[types], len(types) + np.arange(len(types)), groups)
 
     obs = level_columns("{}", assignment, _name_leaves(groups, types, names), keep)
-    result = write(adata, key_added, {"obs": obs}, copy=copy)
+    result = write(adata, key_added, {"obs": obs, "uns": {"{}": {"params": {"key": key}}}}, copy=copy)
     sc.logging.info(f"added {len(np.unique(groups))} clusters in obs[{key_added!r}]")
     return result

@@ -19,7 +19,7 @@ from .._plans import fit_rows
 from .._saved.model import SavedModel
 from .._saved.schema import to_plain
 from .._slots.levels import assignment_slots, for_all_cells, level_columns
-from .._slots.owning import require_writable, write
+from .._slots.owning import FINE_LEVEL, FIT, require_writable, write
 from .._slots.reading import require_anndata
 from ._cells import Cells
 from ._options import Options, recorded_params
@@ -158,14 +158,16 @@ def fit_and_write(
             restriction.inherit(adata, options),
         )
     has_subtypes = isinstance(estimator, CESME) and estimator.preset == "default"
-    require_writable(adata, key, fine=has_subtypes or restriction is not None)
-    cells = Cells.read(adata, options) if restriction is None else restriction.cells(adata, options)
+    require_writable(adata, key, FIT + FINE_LEVEL * (has_subtypes or restriction is not None), options.reads)
 
     start = sc.logging.info(f"running {estimator.method}")
+    cells = Cells.read(adata, options) if restriction is None else restriction.cells(adata, options)
     with serial_blas():
         result = _fit(cells, estimator, options, restriction)
         slots = _slots(
-            cells, result, recorded_params(estimator, options) | {"normalized": not np.isnan(cells.target)}
+            cells,
+            result,
+            recorded_params(estimator, options) | {"normalized": not np.isnan(cells.prepared.target)},
         )
     written = write(adata, key, slots, copy=copy)
     n_types, n_leaves = len(result.type_names), len(result.labelling.hierarchy.types)

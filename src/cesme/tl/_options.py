@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._estimators import CESME, MDGMM
+from .._slots.reading import batch_columns
 
 E = TypeVar("E", CESME, MDGMM)
 #: What to do in place of the options of scanpy's tools that have no counterpart here.
@@ -28,10 +29,19 @@ class Options:
     normalize: bool | str
     latent: bool
 
+    @property
+    def reads(self) -> list[tuple[str, str | None]]:
+        """The places and names of the slots that the fit depends on."""
+        return [
+            ("layers", self.layer),
+            ("obsm", self.use_rep),
+            *(("obs", own) for own in batch_columns(self.batch_key)),
+        ]
+
 
 def make_estimator(kind: type[E], options: Mapping[str, Any], **arguments: Any) -> E:
     """Build a tool's estimator, saying what to use in place of an option that it lacks."""
-    known = [name for name in kind().get_params() if name not in arguments]
+    known = [name for name in kind().get_params() if name not in (*arguments, "normalize")]
     for name in options:
         if name not in known:
             advice = SCANPY_HABITS.get(name, f"Besides its named arguments it takes {', '.join(known)}.")

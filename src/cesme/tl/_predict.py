@@ -9,15 +9,23 @@ import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .._core.data.refusals import refuse_non_finite
 from .._core.fit.novelty import is_novel
 from .._core.runtime.parallel import serial_blas
-from .._errors import name_a_few
+from .._errors import name_a_few, require_normalize
 from .._saved.model import SavedModel
 from .._slots.levels import level_columns
-from .._slots.names import find_source, leaf_names, type_names
-from .._slots.owning import has_record, read_model, require_writable, write
-from .._slots.reading import Input, read_batches, read_labels, require_anndata, stored_batch_key
+from .._slots.matrices import Input
+from .._slots.names import find_source, proven_names
+from .._slots.owning import (
+    FINE_LEVEL,
+    PREDICTION,
+    has_model,
+    read_model,
+    require_no_fit,
+    require_writable,
+    write,
+)
+from .._slots.reading import batch_columns, read_batches, read_labels, require_anndata, stored_batch_key
 
 # With fewer of its genes than this, a rule is no longer the one that was fitted.
 MIN_SHARED = 0.5
@@ -52,17 +60,18 @@ def _match_features(saved: SavedModel, features: pd.Index, *, by_name: bool) -> 
 def _levels(reference: AnnData, key: str) -> tuple[str, SavedModel, dict[str, np.ndarray]]:
     """Return the key and the model of the fit behind a column, and its leaves' names at each level."""
     require_anndata(reference)
-    if key in list(reference.obs) and not has_record(reference, key, "model"):
+    if key in list(reference.obs) and not has_model(reference, key):
         labels = read_labels(reference, key)
         if (source := find_source(reference, key, labels)) is not None:
             return source.key, source.saved, {"{}": labels.categories.to_numpy(dtype=object)[source.groups]}
     saved = read_model(reference, key)
-    levels = {"{}": type_names(reference, key, saved)[saved.hierarchy.types]}
-    return (
-        key,
-        saved,
-        levels | ({"{}_fine": leaf_names(reference, key, saved)} if saved.has_fine_level else {}),
-    )
+    types = saved.hierarchy.types
+    if (names := proven_names(reference, key, key, saved, saved.type_names[types])) is None:
+        raise ValueError(f"obs[{key!r}] no longer provably renames or merges the clusters of its fit.")
+    if not saved.has_fine_level or has_model(reference, f"{key}_fine"):
+        return key, saved, {"{}": names}
+    fine = proven_names(reference, f"{key}_fine", key, saved, saved.leaf_names)
+    return key, saved, {"{}": names} | ({} if fine is None else {"{}_fine": fine})
 
 
 def predict(
@@ -74,6 +83,7 @@ def predict(
     layer: str | None = None,
     use_rep: str | None = None,
     batch_key: str | Sequence[str] | None = None,
+    normalize: bool | str = "auto",
     copy: bool = False,
 ) -> AnnData | None:
     """Label new cells with the model stored in `reference`, and flag those unlike any of its clusters.
@@ -95,6 +105,8 @@ def predict(
     layer, use_rep, batch_key
         As in :func:`cluster`. Each defaults to the reference's, if the query has it. The shift of a batch
         that the reference lacks is estimated from the query.
+    normalize
+        `"auto"` tells the kind of values. True takes them for counts, and False uses them as they are.
     copy
         Return a changed copy and leave `query` alone.
 
@@ -116,7 +128,8 @@ def predict(
     """
     key_added = f"{key}_predicted" if key_added is None else key_added
     fit, saved, levels = _levels(reference, key)
-    require_writable(query, key_added, fine=len(levels) > 1)
+    require_anndata(query)
+    require_normalize(normalize)
     params, types = reference.uns[fit]["params"], saved.hierarchy.types
     if use_rep is not None and "use_rep" not in params:
         raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")
@@ -125,6 +138,9 @@ def predict(
         layer = params["layer"]
     if batch_key is None:
         batch_key = stored_batch_key(query, params)
+    reads = [("obs", own) for own in batch_columns(batch_key)]
+    require_writable(query, key_added, PREDICTION + FINE_LEVEL * (len(levels) > 1), reads)
+    require_no_fit(query, key_added)
     source = Input.read(query, layer, use_rep)
     columns = _match_features(saved, source.features, by_name=use_rep is None)
     codes, batch_names = read_batches(query, batch_key)
@@ -132,9 +148,9 @@ def predict(
 
     start = sc.logging.info("predicting clusters")
     with source.naming_errors(), serial_blas():
-        list(source.rows.map(refuse_non_finite, np.arange(query.n_obs)))
-        rows = source.rows if use_rep else saved.scale.match(source.rows, columns, source.target_sum)
-        rows = rows.with_columns(columns)
+        in_depth = np.isin(np.arange(len(source.features)), columns[~np.isnan(saved.scale.masses)])
+        normalize = normalize if normalize != "auto" or use_rep is None else False
+        rows = saved.scale.match(source.values(in_depth), columns, normalize, source.target_sum)
         classifier = saved.hierarchy.classifier.changed(
             lambda model: model.with_genes(columns[model.genes] >= 0)
         )
@@ -156,6 +172,6 @@ def predict(
     for level, names in levels.items():
         obs |= level_columns(level, assignment, names)
     obs["{}_novel"] = novel
-    result = write(query, key_added, {"obs": obs}, copy=copy)
+    result = write(query, key_added, {"obs": obs, "uns": {"{}": {"params": {"key": key}}}}, copy=copy)
     sc.logging.info(f"    added obs[{key_added!r}], with {novel.sum()} novel cells", time=start)
     return result

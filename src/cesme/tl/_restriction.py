@@ -15,7 +15,7 @@ from .._core.fit.refining import refine
 from .._core.numeric.partitions import compact
 from .._errors import name_a_few
 from .._slots.names import Source, ancestors, find_source, restricted_from, writer
-from .._slots.owning import has_record
+from .._slots.owning import has_model
 from .._slots.reading import read_column
 from ._cells import Cells
 from ._options import Options
@@ -101,7 +101,7 @@ class Restriction:
             self.column.removesuffix("_fine"),
             *ancestors(adata, self.column),
         )
-        holds_other = has_record(adata, default, "model") and restricted_from(adata, default) != self.column
+        holds_other = has_model(adata, default) and restricted_from(adata, default) != self.column
         if key_added == default and (is_parent or holds_other):
             return f"{self.column}_R"
         if is_parent:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._errors import require_count, require_non_negative
 from .._labels import as_categorical, by_falling_size
-from .._slots.owning import require_writable, write
+from .._slots.owning import LABELS, require_writable, write
 from ..pp._components import principal_components
 
 # Seurat's defaults: prune.SNN of FindNeighbors, and n.start of FindClusters.
@@ -73,7 +73,7 @@ def seurat_leiden(
     >>> adata.uns["seurat_leiden"]["n_clusters"]
     4
     """
-    require_writable(adata, key_added)
+    require_writable(adata, key_added, LABELS, [("layers", layer)])
     require_non_negative("resolution", resolution)
     counts = {"n_top_genes": n_top_genes, "n_pcs": n_pcs, "n_neighbors": n_neighbors}
     for name, value in counts.items():

@@ -84,6 +84,13 @@ def take_columns(block: Block, columns: np.ndarray) -> Block:
     return sparse.csr_array((values[: rows[-1]], genes[: rows[-1]], rows), (block.shape[0], len(columns)))
 
 
+def with_signed_indices(matrix: Any) -> Any:
+    """Return a compressed sparse matrix with signed indices, which SciPy needs and not all files hold."""
+    if not hasattr(matrix, "indptr") or matrix.indices.dtype.kind == matrix.indptr.dtype.kind == "i":
+        return matrix
+    return type(matrix)((matrix.data, matrix.indices.astype(int), matrix.indptr.astype(int)), matrix.shape)
+
+
 def _float_type(block: Any) -> type:
     """Return float32 if it holds a block's values exactly, and otherwise float64."""
     if block.dtype.kind not in "iu":
@@ -101,7 +108,7 @@ def canonical(block: Any, *, tidy: bool) -> Block:
     dtype = _float_type(block)
     if not sparse.issparse(block):
         return np.require(np.asarray(block), dtype, ["C", "W"])
-    block = block.tocsr()
+    block = with_signed_indices(block).tocsr()
     indices = [np.require(part, np.int32, ["C", "W"]) for part in (block.indices, block.indptr)]
     block = sparse.csr_array((np.require(block.data, dtype, ["C", "W"]), *indices), block.shape)
     if not (tidy or block.has_canonical_format):

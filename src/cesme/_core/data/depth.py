@@ -1,96 +1,39 @@
-"""Depth normalisation, and recognising the values that call for it."""
+"""Bringing any form of counts to one: logged, at the depth at which they were sequenced."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from .blocks import Block, stored, with_values
-from .refusals import EmptyCellsError, refuse_non_finite
-from .rows import Rows
+from .blocks import Block, stored, take_columns, with_values
+from .refusals import EmptyCellsError
+from .rows import Rows, unlogged
+from .values import FEW_FEATURES, Kind, Values
 
-# No expression value reaches 2**50, so no logged one reaches 50; TPM and FPKM run into the thousands.
-MAX_LOGGED_VALUE = 50
-# Sequencing leaves more genes than this undetected; other skewed measurements have hardly any exact zeros.
-MIN_ZEROS = 0.05
-# Centring makes half of the values negative, and more in expression data.
-MIN_NEGATIVES = 0.4
-# A fraction among this many values spares looking at the rest.
-FIRST_VALUES = 1000
+# Logged counts within this factor of their sequenced depth are left as the user made them.
+NEAR_DEPTH = 3
+# Counts average 2 or more where they are detected. Under the second, log(1 + x) is nearly x.
+USUAL_COUNT = 2.0
+FAINT = 0.25
 
 
-@dataclass(frozen=True)
-class Extent:
-    """What a matrix's values show of their scale. Blocks add up."""
-
-    size: int
-    negatives: int
-    zeros: int
-    integers: bool
-    #: Whether some value is too large to be a logarithm.
-    large: bool
-    n_genes: int
-
-    @classmethod
-    def of(cls, block: Block) -> "Extent":
-        """Look at one block."""
-        values, size = stored(block), block.shape[0] * block.shape[1]
-        return cls(
-            size=size,
-            negatives=int(np.count_nonzero(values < 0)),
-            zeros=size - int(np.count_nonzero(values != 0)),
-            integers=all((part == np.rint(part)).all() for part in (values[:FIRST_VALUES], values)),
-            large=bool(values.max(initial=0) > MAX_LOGGED_VALUE),
-            n_genes=block.shape[1],
-        )
-
-    def __add__(self, other: "Extent") -> "Extent":
-        return Extent(
-            self.size + other.size,
-            self.negatives + other.negatives,
-            self.zeros + other.zeros,
-            self.integers and other.integers,
-            self.large or other.large,
-            self.n_genes,
-        )
-
-    @property
-    def unlogged(self) -> bool:
-        """Whether the values can be abundances, but not their logarithms."""
-        return not self.negatives and (self.integers or self.large)
-
-    @property
-    def has_dropouts(self) -> bool:
-        """Whether zero is the lowest value and a common one."""
-        return not self.negatives and self.zeros >= MIN_ZEROS * self.size
-
-    @property
-    def centered(self) -> bool:
-        """Whether the values look scaled to a mean of zero."""
-        return self.negatives >= MIN_NEGATIVES * self.size
-
-    @property
-    def needs_normalizing(self) -> bool:
-        """Whether the values are surely counts, TPM or FPKM. A single gene has no depth."""
-        return self.unlogged and self.n_genes > 1 and (self.integers or self.has_dropouts)
+def _totals(genes: np.ndarray, log_scale: float, block: Block) -> np.ndarray:
+    block = take_columns(block, genes)
+    values = unlogged(np.maximum(stored(block), 0, dtype=np.float64), log_scale)
+    return with_values(block, values) @ np.ones(len(genes))
 
 
-def _totals(genes: np.ndarray, logged: bool, block: Block, cells: np.ndarray) -> np.ndarray | None:
-    """Return each cell's unlogged total over the genes marked 1, or None for values that have none."""
-    refuse_non_finite(block, cells)
-    values = stored(block)
-    if values.min(initial=0) < 0 or (logged and values.max(initial=0) > MAX_LOGGED_VALUE):
-        return None
-    return (with_values(block, np.expm1(values)) if logged else block) @ genes
+def cell_totals(rows: Rows, genes: np.ndarray, log_scale: float = 0.0) -> np.ndarray:
+    """Return each cell's total over some genes, once any logarithm is undone."""
+    return rows.stack(partial(_totals, genes, log_scale))
 
 
-def cell_totals(rows: Rows, genes: np.ndarray | None = None, *, logged: bool = False) -> np.ndarray | None:
-    """Return each cell's total over a mask of genes, or None if the values cannot be counts or their logs."""
-    weights = np.ones(rows.shape[1]) if genes is None else genes.astype(np.float64)
-    parts = list(rows.map(partial(_totals, weights, logged), np.arange(rows.shape[0])))
-    valid = [part for part in parts if part is not None]
-    return np.concatenate(valid) if len(valid) == len(parts) else None
+def clipped(values: Values) -> Rows:
+    """Return the rows with zero for any negative value, which among counts or their logs is an error."""
+    rows = values.rows
+    return (
+        replace(rows, reading=replace(rows.reading, clipped=True)) if values.census.negatives.any() else rows
+    )
 
 
 def normalized(rows: Rows, totals: np.ndarray, target: float) -> Rows:
@@ -101,6 +44,53 @@ def normalized(rows: Rows, totals: np.ndarray, target: float) -> Rows:
     return replace(rows, size_factors=np.where(empty, 1, totals).astype(np.float32) / np.float32(target))
 
 
-def is_unlogged(matrix: Any) -> bool:
-    """Tell whether a whole matrix holds abundances rather than their logarithms."""
-    return Rows.of(matrix).total(Extent.of).unlogged
+def rescaled(rows: Rows, log_scale: float, divisor: float) -> Rows:
+    """Return the natural logarithms of logged rows, at their depth over a `divisor`."""
+    factors = np.full(rows.source.shape[0], divisor, np.float32)
+    return replace(rows, size_factors=factors, reading=replace(rows.reading, log_scale=log_scale))
+
+
+def _one_count(values: Values) -> np.ndarray:
+    """Return what stands for one count in each cell that has any, before a logarithm; 1 if nothing tells."""
+    cells, verdict = values.census.of_cells(values.census.detected > 0), values.verdict
+    if verdict.counted:
+        return unlogged(cells.smallest, verdict.log_scale)
+    level = np.median(cells.totals / cells.detected) * (verdict.log_scale if verdict.log_scale > 0 else 1)
+    is_faint = level < FAINT and (verdict.kind is Kind.COUNTS or len(values.genes) > FEW_FEATURES)
+    return np.full(len(cells.totals), level / USUAL_COUNT if is_faint else 1.0)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Values in the form that is fitted."""
+
+    rows: Rows
+    #: The natural logarithm of the base that the rows are in: 0 if they are not logged, NaN if unknown.
+    log_scale: float
+    #: The total that the cells were normalised to, or NaN if they were not.
+    target: float = np.nan
+    #: What logged values were divided by, under the logarithm.
+    divisor: float = 1.0
+
+    @classmethod
+    def of(
+        cls, values: Values, normalize: bool | str, keep: np.ndarray | None, target: float = np.nan
+    ) -> "Prepared":
+        """Prepare the cells in a mask. Counts go to `target`, or to their median depth."""
+        log_scale = values.verdict.log_scale
+        if normalize == "auto":
+            values.require_known()
+        elif normalize and values.kind is Kind.SCALED:
+            raise ValueError("Negative values cannot be normalised by depth. Pass normalize=False.")
+        if not normalize or (normalize == "auto" and values.kind not in (Kind.COUNTS, Kind.LOGGED)):
+            return cls(replace(values.rows, keep=keep), log_scale)
+        rows, totals = replace(clipped(values), keep=keep), values.census.totals
+        if normalize != "auto" or values.kind is Kind.COUNTS:
+            if np.isnan(target) and totals.any():
+                units = _one_count(values) if values.kind is Kind.COUNTS else 1
+                target = float(np.median(totals[totals > 0] / units))
+            return cls(normalized(rows, totals, target), 1.0, target)
+        divisor = float(1 / np.median(1 / _one_count(values)))
+        if 1 / NEAR_DEPTH < divisor < NEAR_DEPTH:
+            return cls(rows, log_scale)
+        return cls(rescaled(rows, np.nan_to_num(log_scale, nan=1), divisor), 1.0, divisor=divisor)

@@ -14,6 +14,12 @@ class ConstantError(ValueError):
 class EmptyCellsError(ValueError):
     """Cells at the positions `args[0]` have no counts."""
 
+    def __str__(self) -> str:
+        return (
+            f"Rows with no counts cannot be normalised by depth, such as {self.args[0][:5].tolist()}. Remove "
+            "them first, as sc.pp.filter_cells does, or pass normalize=False."
+        )
+
 
 class NonFiniteError(ValueError):
     """The matrix holds NaN or infinity at `cell` and `gene`."""

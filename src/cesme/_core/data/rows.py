@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..runtime.parallel import spans, thread_map
 from ..runtime.progress import progress
-from .blocks import Block, canonical, per_entry, stored, take_columns, with_values
+from .blocks import Block, canonical, per_entry, stored, take_columns, with_signed_indices, with_values
 
 T = TypeVar("T")
 
@@ -22,6 +22,8 @@ BLOCK_ENTRIES = 1_000_000
 MAX_BLOCK_ROWS = 16_384
 # With many genes blocks are larger, so that reading them outweighs adding up their per-gene sums.
 ENTRIES_PER_GENE = 100
+# No expression value reaches 2**50, so no logged one reaches 50.
+MAX_LOGGED_VALUE = 50
 # Dask blocks whose results the client holds at one time.
 DASK_WAVE = 64
 
@@ -46,14 +48,22 @@ def _slice_rows(matrix: Any, rows: slice) -> Any:
     return block
 
 
+def unlogged(values: np.ndarray, log_scale: float) -> np.ndarray:
+    """Undo log(1 + x), given the natural logarithm of its base; 0 for none."""
+    return np.expm1(np.minimum(values * float(log_scale), MAX_LOGGED_VALUE)) if log_scale else values
+
+
 @dataclass(frozen=True)
 class Reading:
     """What is done to each block before a model sees it."""
 
     #: For each of the model's genes, its column in the source, or -1 when the source lacks it.
     columns: np.ndarray | None = None
-    #: Whether the source is logged, so that a size factor applies between expm1 and log1p.
-    logged: bool = False
+    #: Whether negative values become zero.
+    clipped: bool = False
+    #: Natural logarithms of the bases of the source, 0 if it is not logged, and of the normalised values.
+    log_scale: float = 0.0
+    new_log_scale: float = 1.0
     #: Whether a sparse source is known to be sorted and free of duplicates.
     tidy: bool = False
 
@@ -62,12 +72,15 @@ class Reading:
         block = canonical(raw, tidy=self.tidy)
         if keep is not None:
             block, size_factors = block[keep], None if size_factors is None else size_factors[keep]
+        if self.clipped:
+            block = with_values(block, np.maximum(stored(block), 0))
         if size_factors is not None:
-            values = stored(block).astype(np.float32)
-            if self.logged:
-                np.expm1(values, out=values)
+            values = unlogged(stored(block).astype(np.float32), self.log_scale)
             values /= per_entry(block, size_factors)
-            block = with_values(block, np.log1p(values, out=values))
+            np.log1p(values, out=values)
+            block = with_values(
+                block, values if self.new_log_scale == 1 else values / np.float32(self.new_log_scale)
+            )
         return block if self.columns is None else take_columns(block, self.columns)
 
 
@@ -96,7 +109,7 @@ class Rows:
             return cls(matrix.rechunk({1: -1}))
         if not sparse.issparse(matrix):
             return cls(matrix)
-        matrix = matrix.tocsr()
+        matrix = with_signed_indices(matrix).tocsr()
         # A slice is asked, because the matrix itself may remember an answer from before it was edited.
         tidy = _slice_rows(matrix, slice(0, matrix.shape[0])).has_canonical_format
         return cls(matrix, reading=Reading(tidy=tidy))

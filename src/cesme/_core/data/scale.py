@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from .blocks import with_values
-from .depth import Extent, cell_totals, normalized
-from .rows import Rows
+from .census import LOG_SCALES, Census
+from .depth import Prepared, cell_totals, clipped, normalized, rescaled
+from .rows import Rows, unlogged
 from .sketch import Sketch
+from .values import FEW_FEATURES, Kind, Values
 
 # Cells whose unlogged totals vary less than this were normalised over about these genes.
 EVEN_TOTALS = 0.1
@@ -15,6 +17,24 @@ EVEN_TOTALS = 0.1
 SAME_DEPTH = 0.05
 # Totals this close to the target were normalised over exactly these genes.
 ROUNDING = 1e-3
+# The mix of types can move the total of a subset of the genes this much, at one depth.
+MIX_OF_TYPES = 1.5
+# Bases e and 2 differ by 1.44 in the level of detected values; this many cells fix it well within that.
+OTHER_BASE = 1.3
+LEVEL_CELLS = 10
+
+
+def _unevenness(totals: np.ndarray) -> float:
+    """Return a robust coefficient of variation."""
+    low, middle, high = np.quantile(totals, [0.16, 0.5, 0.84])
+    return (high - low) / (2 * middle) if middle > 0 else np.inf
+
+
+def _even_scale(totals: list[np.ndarray]) -> float:
+    """Return the one of `LOG_SCALES` whose totals are even, far more than the others'; or NaN."""
+    spreads = np.array([_unevenness(own) for own in totals])
+    best, second = np.sort(spreads)[:2]
+    return float(LOG_SCALES[spreads.argmin()]) if best < min(EVEN_TOTALS, second / 2) else np.nan
 
 
 @dataclass(frozen=True)
@@ -25,69 +45,130 @@ class Scale:
     kind: str
     #: The total that the cells are known to have been normalised to, or NaN.
     target: float
-    #: Each gene's mean unlogged value.
+    #: Each gene's mean unlogged value; NaN for features that are no part of the depth.
     masses: np.ndarray
+    #: The natural logarithm of the base; NaN if it is not known, and then the masses take it to be 1.
+    log_scale: float
+    #: What the fit divided logged values by, under the logarithm.
+    divisor: float
+    #: Each gene's mean value and share of cells above zero, in two rows.
+    levels: np.ndarray
 
     @classmethod
-    def of(cls, sketch: Sketch, target: float) -> "Scale":
-        """Read the scale from the values that the fit saw."""
-        by_gene = sketch.values.T
-        extent, no_masses = Extent.of(by_gene), np.zeros(by_gene.shape[0])
-        if extent.negatives:
-            return cls("signed", np.nan, no_masses)
-        if extent.large or (extent.integers and np.isnan(target)):
-            return cls("unlogged", np.nan, no_masses)
-        unlogged = with_values(by_gene, np.expm1(by_gene.data))
-        totals = unlogged.sum(axis=0)
-        kind = "even" if totals.std() < EVEN_TOTALS * totals.mean() else "logged"
-        return cls(kind, target, unlogged @ sketch.weights / sketch.weights.sum())
-
-    def match(self, rows: Rows, columns: np.ndarray, query_target: float) -> Rows:
-        """Bring a query to this scale. `columns` holds each of the model's genes' place in it, or -1."""
-        extent = rows.total(Extent.of)
-        self._refuse_other_sign(extent)
-        if self.kind in ("signed", "unlogged"):
-            return rows
-        shared, mass = np.isin(np.arange(rows.shape[1]), columns), self.masses[columns >= 0].sum()
-        if extent.needs_normalizing:
-            return self._normalized(rows, shared, mass)
-        excess = query_target / self.target
-        if self.kind == "even":
-            totals = cell_totals(rows, shared, logged=True)
-            if totals is None:
-                raise ValueError(
-                    "The reference was fitted on log-normalised values, but the query holds neither those "
-                    "nor counts. Pass a layer that does."
-                )
-            excess = totals.mean() / mass
-        if not (excess > 0 and abs(excess - 1) > SAME_DEPTH):
-            return rows
-        factors = np.full(rows.shape[0], excess, np.float32)
-        return replace(rows, size_factors=factors, reading=replace(rows.reading, logged=True))
-
-    def _refuse_other_sign(self, query: Extent) -> None:
-        if self.kind == "signed" and (query.needs_normalizing or query.has_dropouts):
-            raise ValueError(
-                "The query holds counts or their logs, but the reference was fitted on scaled values. "
-                "Process the query as the reference was, or refit the reference on counts or their logs."
+    def of(
+        cls, values: Values, prepared: Prepared, sketch: Sketch, recorded_target: float = np.nan
+    ) -> "Scale":
+        """Describe a sketch of prepared values."""
+        matrix, weights = sketch.values, sketch.weights / sketch.weights.sum()
+        if values.kind is Kind.SCALED or prepared.log_scale == 0:
+            kind, nothing = (
+                "signed" if values.kind is Kind.SCALED else "unlogged",
+                np.zeros((2, matrix.shape[1])),
             )
-        if self.kind != "signed" and query.centered:
+            return cls(kind, np.nan, nothing[0], 0.0, 1.0, nothing)
+        in_depth, log_scale = np.isin(np.arange(matrix.shape[1]), values.genes), prepared.log_scale
+
+        def holding(data: np.ndarray) -> sparse.csc_array:
+            return sparse.csc_array((data, matrix.indices, matrix.indptr), matrix.shape)
+
+        if np.isnan(log_scale):
+            log_scale = _even_scale([holding(unlogged(matrix.data, own)) @ in_depth for own in LOG_SCALES])
+        abundances = holding(unlogged(matrix.data, np.nan_to_num(log_scale, nan=1)))
+        totals = abundances @ in_depth
+        # A corrupted value must not set a gene's mass.
+        usual = weights * np.minimum(np.quantile(totals, 0.99) / np.maximum(totals, 1e-300), 1)
+        is_even = not np.isnan(log_scale) and _unevenness(totals) < EVEN_TOTALS
+        target = recorded_target / prepared.divisor if np.isnan(prepared.target) else prepared.target
+        levels = np.array([weights @ matrix, weights @ holding(matrix.data > 0)], np.float32)
+        masses = np.where(in_depth, usual @ abundances, np.nan)
+        return cls("even" if is_even else "logged", target, masses, log_scale, prepared.divisor, levels)
+
+    def match(
+        self, query: Values, columns: np.ndarray, normalize: bool | str = "auto", target: float = np.nan
+    ) -> Rows:
+        """Bring a query, with any recorded `target`, to this scale and order of genes.
+
+        `columns` holds each of the model's genes' place in the query, or -1.
+        """
+        if not normalize:
+            return query.rows.with_columns(columns)
+        if normalize == "auto":
+            query.require_known()
+        is_unlogged = normalize != "auto" or query.is_unlogged
+        self._refuse_other_kind(query, is_unlogged=is_unlogged)
+        if self.kind in ("signed", "unlogged") or query.kind is Kind.SCALED:
+            return query.rows.with_columns(columns)
+        shared = (columns >= 0) & ~np.isnan(self.masses)
+        rows, log_scale = clipped(query), query.verdict.log_scale
+        if normalize != "auto" or query.kind is Kind.COUNTS or (is_unlogged and not np.isnan(self.log_scale)):
+            rows = self._normalized(rows, query, columns[shared], self.masses[shared].sum())
+        elif not np.isnan(self.log_scale):
+            if np.isnan(log_scale):
+                log_scale = _even_scale([cell_totals(rows, query.genes, own) for own in LOG_SCALES])
+            own_scale = float(np.nan_to_num(log_scale, nan=self.log_scale))
+            rows = self._rescaled(rows, own_scale, columns[shared], self.masses[shared].sum(), target)
+        if rows.size_factors is not None:
+            rows = replace(
+                rows, reading=replace(rows.reading, new_log_scale=np.nan_to_num(self.log_scale, nan=1))
+            )
+        elif query.kind is Kind.MEASUREMENTS:
+            rows = query.rows
+        if np.isnan(self.log_scale + log_scale):
+            self._refuse_other_level(rows, columns[shared], shared)
+        return rows.with_columns(columns)
+
+    def _refuse_other_kind(self, query: Values, *, is_unlogged: bool) -> None:
+        fitted = {"signed": "scaled values", "unlogged": "values that were not logged"}.get(self.kind)
+        if self.kind == "signed":
+            differs = query.kind in (Kind.COUNTS, Kind.LOGGED)
+        else:
+            differs = query.is_centered or (
+                fitted is not None and query.kind is Kind.LOGGED and not is_unlogged
+            )
+        if differs:
             raise ValueError(
-                "The query holds scaled values, but the reference was fitted on values that are never "
-                "negative. Pass a layer of counts or log-normalised values, or query.raw.to_adata()."
+                f"The query holds {query.kind.value}, but the reference was fitted on "
+                f"{fitted or 'counts or their logarithms'}. Pass a layer that was processed as the reference "
+                "was, or query.raw.to_adata(). With normalize=False the values are used as they are."
             )
 
-    def _normalized(self, rows: Rows, shared: np.ndarray, mass: float) -> Rows:
-        """Normalise counts so that the `shared` genes hold `mass`, as they do in the reference."""
-        if self.kind == "logged" and not np.isnan(self.target) and not shared.all():
+    def _normalized(self, rows: Rows, query: Values, genes: np.ndarray, mass: float) -> Rows:
+        """Normalise counts so that the shared `genes` hold `mass`, as they do in the reference."""
+        if self.kind == "logged" and not np.isnan(self.target) and len(genes) < len(query.genes):
             # The reference is a subset of the genes that it was normalised over, and the query has more.
-            shared, mass = np.ones_like(shared), self.target
-        elif (
-            self.kind == "even"
-            and shared.sum() == len(self.masses)
-            and abs(mass / self.target - 1) < ROUNDING
-        ):
+            genes, mass = query.genes, self.target
+        elif self.kind == "even" and abs(mass / self.target - 1) < ROUNDING:
             mass = self.target
-        totals = cell_totals(rows, shared)
-        assert totals is not None
-        return normalized(rows, totals, mass)
+        is_judged = np.array_equal(np.sort(genes), query.genes)
+        return normalized(rows, query.census.totals if is_judged else cell_totals(rows, genes), mass)
+
+    def _rescaled(self, rows: Rows, log_scale: float, genes: np.ndarray, mass: float, target: float) -> Rows:
+        """Bring logged values to the reference's depth."""
+        divisor = target / self.target
+        if self.kind == "even" or np.isnan(divisor):
+            totals = cell_totals(rows, genes, log_scale)
+            divisor = np.minimum(totals, np.quantile(totals, 0.99, method="lower")).mean() / mass
+            is_whole = self.kind == "even" and mass > (1 - SAME_DEPTH) * np.nansum(self.masses)
+            if not divisor or abs(np.log(divisor / self.divisor)) < np.log(
+                1 + SAME_DEPTH if is_whole else MIX_OF_TYPES
+            ):
+                divisor = self.divisor
+        if abs(divisor - 1) < SAME_DEPTH and log_scale == self.log_scale:
+            return rows
+        return rescaled(rows, log_scale, divisor)
+
+    def _refuse_other_level(self, rows: Rows, genes: np.ndarray, shared: np.ndarray) -> None:
+        """Refuse logarithms of an unknown base that are not the reference's."""
+        if len(genes) <= FEW_FEATURES or rows.shape[0] < LEVEL_CELLS:
+            return
+        cells = Census.of(rows, genes, np.ones(rows.shape[0], dtype=bool))
+        own, expected = (
+            cells.totals.sum() / cells.detected.sum(),
+            np.divide(*self.levels[:, shared].sum(axis=1)),
+        )
+        if own > 0 < expected and abs(np.log(own / expected)) > np.log(OTHER_BASE):
+            raise ValueError(
+                f"The query's detected values average {own:.3g} and the reference's {expected:.3g}, and "
+                "the base of their logarithm cannot be told. Record it in uns['log1p']['base'] of both, use "
+                "counts, or pass normalize=False if they were processed alike."
+            )

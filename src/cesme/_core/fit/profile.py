@@ -8,6 +8,7 @@ import numpy as np
 from ..data.blocks import Block, as_csr
 from ..data.refusals import refuse_non_finite
 from ..data.rows import Rows
+from ..data.values import STRAYS
 from ..numeric.partitions import one_hot
 from ..runtime.parallel import kernel
 
@@ -41,11 +42,11 @@ def _sum_groups(
 
 def _summarize(
     count: int, block: Block, groups: np.ndarray, cells: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, bool]:
+) -> tuple[np.ndarray, np.ndarray, int]:
     refuse_non_finite(block, cells)
     entries, sums, detected = as_csr(block), np.zeros((count, block.shape[1], 3)), np.empty(len(groups), int)
     _sum_groups(entries.data, entries.indices, entries.indptr, groups, sums, detected)
-    return sums, detected, entries.data.min(initial=0) < 0
+    return sums, detected, int(np.count_nonzero(entries.data < 0))
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,13 @@ class Profile:
     def read(cls, rows: Rows, groups: np.ndarray, count: int) -> "Profile":
         """Summarise `count` groups in one pass."""
         rows = replace(rows, least_entries=3 * VALUES_PER_SUM * count * rows.shape[1])
-        total, depths, signed = np.zeros((count, rows.shape[1], 3)), [], False
+        total, depths, negatives = np.zeros((count, rows.shape[1], 3)), [], 0
         per_cell = groups.astype(np.int64), np.arange(len(groups))
         for sums, detected, negative in rows.map(partial(_summarize, count), *per_cell):
             total += sums
             depths.append(detected)
-            signed |= negative
+            negatives += negative
+        signed = negatives > STRAYS * total[..., 2].sum()
         sizes = np.bincount(groups, minlength=count).astype(np.float64)
         means, squares, fractions = np.moveaxis(total, 2, 0) / np.maximum(sizes, 1)[:, None]
         bins = np.minimum(BINS_PER_DOUBLING * np.log2(np.concatenate(depths) + 1), DEPTH_BINS - 1).astype(int)

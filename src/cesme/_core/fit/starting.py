@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.batches import center_batches
 from ..data.sketch import Labelled, Sketch
+from ..data.values import FEW_FEATURES
 from ..numeric.components import principal_components
 from ..numeric.kmeans import kmeans
 from ..numeric.partitions import compact
@@ -17,7 +18,6 @@ from ..starts.ensemble import feature_partitions
 from ..starts.named import Starts
 from ..tree.choice import Choice
 from ..tree.cuts import absorb
-from ..tree.genes import FEW_FEATURES
 from ..tree.subtypes import divide
 
 START_NAMES = ("tree", "spectral", "kmeans", "hierarchical", "ensemble", "random")

@@ -1,11 +1,13 @@
 """Threads. Work is cut by the data's size alone, so results do not depend on the number of cores."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache, reduce
 from itertools import pairwise
 from operator import add
+from threading import Lock
 from typing import Any, TypeVar
 
 import numba
@@ -24,9 +26,18 @@ MAX_PARTS = 8
 kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
+def _n_threads() -> int:
+    """Return numba's number of threads, without starting its pool: that would end a forked child's loops."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads()
+
+
 def thread_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
     """Apply a function to each item on numba's number of threads, yielding results in order."""
-    threads = min(numba.get_num_threads(), len(items))
+    threads = min(_n_threads(), len(items))
     if threads <= 1:
         yield from map(function, items)
         return
@@ -67,6 +78,35 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _SerialBlas:
+    """BLAS's number of threads is the whole process's: the first user lowers it, and the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limits = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)
+            if not self._users:
+                self._limits.close()
+
+    def forget_other_threads(self) -> None:
+        """Start afresh in a forked child, where the threads that were fitting do not exist."""
+        self._lock, self._users = Lock(), 0
+        self._limits.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SERIAL_BLAS.forget_other_threads)
+
+
 def serial_blas() -> AbstractContextManager:
     """Keep BLAS's own threads from competing with ours, and its sums in one order."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _SERIAL_BLAS

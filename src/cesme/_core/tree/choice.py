@@ -6,11 +6,12 @@ import numpy as np
 
 from ..data.alignment import align
 from ..data.sketch import Sketch
+from ..data.values import FEW_FEATURES
 from .cuts import partition
 from .drafts import SEED
 from .embedding import embed
 from .features import dependent_features, feature_gains, feature_points, normal_scores, total_gain
-from .genes import FEW_FEATURES, Genes
+from .genes import Genes
 from .growing import grow, tree_of_points
 from .projection import Projection
 from .tree import Tree

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ..data.sketch import MAX_TIED, Sketch
+from ..data.values import FEW_FEATURES
 
-# With no more features than this (a PCA, a cytometry panel), each is taken to be informative as it is.
-FEW_FEATURES = 100
 # A faint gene that is detected has one count in 40% to 95% of the cases in UMI data, and under 35% in reads.
 MIN_SINGLE_COUNTS = 0.4
 # Two counts lie further above one than this, at any usual depth.

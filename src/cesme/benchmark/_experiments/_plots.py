@@ -105,8 +105,15 @@ def heatmaps(tables: Mapping[str, pd.DataFrame], *, title: str, signed: bool = F
                 va="center",
                 color="white" if abs(value) > 0.6 else "black",
             )
-        ax.set_xticks(range(table.shape[1]), table.columns, rotation=35, ha="right", rotation_mode="anchor")
+        ax.set_xticks(
+            range(table.shape[1]),
+            table.columns,
+            rotation=35,
+            ha="right",
+            rotation_mode="anchor",
+            parse_math=False,
+        )
         ax.set_title(name, fontsize="medium")
-    axes[0, 0].set_yticks(range(len(first)), first.index)
+    axes[0, 0].set_yticks(range(len(first)), first.index, parse_math=False)
     figure.colorbar(image, ax=axes)
     return figure

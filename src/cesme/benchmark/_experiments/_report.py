@@ -1,5 +1,6 @@
 """An experiment's results, and the files that they are written to."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,12 +50,12 @@ class Report:
         if len(refused):
             summary = refused.groupby("method", sort=False)["refusal"].agg(fits="size", example="first")
             tables["Fits that were refused, each scored as one cluster"] = summary
-        sections = [f"## {title}\n\n{_markdown(table)}" for title, table in tables.items()]
+        sections = [f"## {_escaped(title)}\n\n{_markdown(table)}" for title, table in tables.items()]
         return "\n\n".join([f"# {self.title}", "\n".join(f"- {note}" for note in notes), *sections]) + "\n"
 
     def write(self, folder: Path, name: str) -> None:
         """Write `NAME.csv`, `NAME.md` and a PNG file for each figure."""
-        self.rows.to_csv(folder / f"{name}.csv", index=False)
+        self.rows.map(_as_text).rename(columns=_as_text).to_csv(folder / f"{name}.csv", index=False)
         links = ""
         for suffix, figure in self.figures.items():
             figure.savefig(folder / f"{name}-{suffix}.png", dpi=FIGURE_DPI, bbox_inches="tight")
@@ -62,15 +63,25 @@ class Report:
         (folder / f"{name}.md").write_text(f"{self.to_markdown()}\n## Figures\n{links}", encoding="utf-8")
 
 
+def _as_text(value: object) -> object:
+    """Put a quote before text that a spreadsheet would run as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def _escaped(text: object) -> str:
+    """Keep text on one line, and Markdown from reading a table, a tag, a link or emphasis into it."""
+    return re.sub(r"[\\|<`*\[$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", re.sub(r"[\r\n]+", " ", str(text)))
+
+
 def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:.3f}" if isinstance(value, float) else str(value).replace("|", r"\|")
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def _markdown(table: pd.DataFrame) -> str:
     cells = table.astype(object).map(_cell).reset_index().astype(str)
-    return cells.to_markdown(index=False, disable_numparse=True)
+    return cells.map(_escaped).rename(columns=_escaped).to_markdown(index=False, disable_numparse=True)
 
 
 def by_method(rows: pd.DataFrame, value: str, index: Sequence[str], summary: str = "mean") -> pd.DataFrame:

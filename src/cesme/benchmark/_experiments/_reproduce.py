@@ -32,7 +32,7 @@ _MODULES: dict[str, ModuleType] = {
 #: The names that :func:`reproduce` accepts.
 EXPERIMENTS = tuple(_MODULES)
 #: Checked before the fits, because most are first needed after them.
-EXTRA_LIBRARIES = ("gseapy", "scikit_posthocs", "statsmodels", "tabulate")
+EXTRA_LIBRARIES = ("scikit_posthocs", "statsmodels", "tabulate")
 
 
 def reproduce(
