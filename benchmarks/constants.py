@@ -16,7 +16,7 @@ from scoring import labels_of, scores, show_pairs
 from suites import ATLAS_PARTS, FOLDERS, labelled
 
 from cesme._core.fit import fitting
-from cesme._core.runtime.parallel import serial_blas
+from cesme._core.runtime.parallel import working
 from cesme._core.tree import cuts, drafts, splits
 
 DATA = Path(sys.argv[1])
@@ -42,7 +42,7 @@ def tree_scores(suite: str, X: np.ndarray, truth: np.ndarray, settings: list[spl
     ):
         labels_of(X)
     truth, measured = truth[choose.call_args.args[0].cells], average.call_args_list[0].args[0]
-    with serial_blas():
+    with working("Growing"):
         found = (
             scores(suite, truth, cuts.partition(tree, tree.n_types))
             for tree in map(measured.average, settings)

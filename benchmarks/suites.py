@@ -72,7 +72,9 @@ def labelled(data: Path, *suites: str, shuffle: int = 0) -> Iterator[tuple[str, 
             yield suite, path.stem, shuffled(adata, shuffle) if as_found else prepare(adata, shuffle=shuffle)
 
 
-def donor_splits(data: Path) -> Iterator[tuple[str, anndata.AnnData, anndata.AnnData]]:
+def donor_splits(
+    data: Path, *, swapped: bool = False
+) -> Iterator[tuple[str, anndata.AnnData, anndata.AnnData]]:
     """Yield each tissue's even batches, and the cells of its odd ones whose class those hold, per 10,000."""
     for name in SPLIT_TISSUES:
         adata = anndata.read_h5ad(data / "tissues" / f"{name}.h5ad")
@@ -82,5 +84,5 @@ def donor_splits(data: Path) -> Iterator[tuple[str, anndata.AnnData, anndata.Ann
         if not (adata.X.data % 1).any():
             sc.pp.normalize_total(adata, target_sum=1e4)
             sc.pp.log1p(adata)
-        even, labels = adata.obs["batch"].cat.codes % 2 == 0, adata.obs["label"]
+        even, labels = adata.obs["batch"].cat.codes % 2 == swapped, adata.obs["label"]
         yield name, adata[even].copy(), adata[~even & labels.isin(labels[even])].copy()

@@ -13,7 +13,7 @@ from ._core.data.rows import Rows
 from ._core.data.scale import Scale
 from ._core.data.values import Values
 from ._core.numeric.softmax import softmax
-from ._core.runtime.parallel import serial_blas
+from ._core.runtime.parallel import working
 from ._errors import require_normalize
 from ._plans import fit_rows
 
@@ -35,11 +35,12 @@ class _Mixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Fit the model to a dense or sparse matrix of cells by features. `y` is ignored."""
         require_normalize(self.normalize)
-        values = Values.of(self._rows(X, reset=True))
-        prepared = Prepared.of(values, self.normalize, None)
-        rows = prepared.rows
-        mask, batches = np.ones(rows.shape[1], dtype=bool), np.zeros(rows.shape[0], dtype=int)
-        result = fit_rows(self.method, self.get_params(), rows, mask, batches)
+        with working(self.method):
+            values = Values.of(self._rows(X, reset=True))
+            prepared = Prepared.of(values, self.normalize, None)
+            rows = prepared.rows
+            mask, batches = np.ones(rows.shape[1], dtype=bool), np.zeros(rows.shape[0], dtype=int)
+            result = fit_rows(self.method, self.get_params(), rows, mask, batches)
         self.scale_ = Scale.of(values, prepared, result.sketch)
         self.model_, self.selection_, self.selected_ = result.model, result.selection, result.selected
         self.labels_, self.n_clusters_ = result.labels, len(result.model.means)
@@ -51,7 +52,7 @@ class _Mixture(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         check_is_fitted(self)
         values = Values.of(self._rows(X, reset=False))
         rows = self.scale_.match(values, values.genes, self.normalize)
-        with serial_blas():
+        with working(self.method):
             return rows.stack(getattr(self.model_, method), np.zeros(rows.shape[0], dtype=int))
 
     def predict(self, X: ArrayLike) -> np.ndarray:

@@ -80,8 +80,12 @@ def test_a_new_batch_is_aligned(tool):
     reference = tool(AnnData(X[:300]), copy=True)
     query = AnnData(X[300:] + 0.45 * (centers[1] - centers[0]))
     query.obs["batch"] = "new"
-    assert adjusted_rand_score(truth[300:], predicted(query, reference)["p"]) < 0.9
-    assert adjusted_rand_score(truth[300:], predicted(query, reference, batch_key="batch")["p"]) > 0.98
+    assert adjusted_rand_score(truth[300:], cesme.CESME().fit(X[:300]).predict(query.X)) < 0.9
+    for batch_key in (None, "batch"):
+        cesme.tl.predict(query, reference, key="k", batch_key=batch_key)
+        assert adjusted_rand_score(truth[300:], query.obs["k_predicted"]) > 0.98
+        assert not query.obs["k_predicted_novel"].any()
+        assert query.uns["k_predicted"]["shifted"] == (batch_key is None)
 
 
 def test_names_follow_merging_and_reordering(tool, cells):
@@ -90,6 +94,45 @@ def test_names_follow_merging_and_reordering(tool, cells):
     obs = predicted(cells, cells)
     assert list(obs["p"]) == list(obs["k"])
     assert list(cesme.get.markers(cells, "k")["cluster"].cat.categories) == ["B", "T"]
+
+
+def _curated(adata):
+    adata.obs.loc[adata.obs_names[adata.obs["k"] == "T"][:5], "k"] = "B"
+    return adata
+
+
+def _slimmed(adata):
+    adata.obsm.clear()
+    return adata
+
+
+REFERENCES = {
+    "as it is": lambda adata: adata,
+    "curated": _curated,
+    "slimmed": _slimmed,
+    "subset": lambda adata: adata[adata.obs["k"] != "NK"].copy(),
+    "joined": lambda adata: anndata.concat([adata[:100], adata[100:]], uns_merge="first"),
+    "joined without uns": lambda adata: anndata.concat([adata[:100], adata[100:]]),
+}
+
+
+@pytest.mark.parametrize("change", REFERENCES)
+@pytest.mark.parametrize("names", [("T", "B", "NK"), ("T", "B", "T"), ("2", "0", "1")])
+def test_new_cells_get_the_names_that_the_reference_has_now(cells, make_counts, names, change):
+    cesme.tl.cluster(cells, key_added="k")
+    cells.obs["k"] = pd.Categorical(np.array(names)[cells.obs["k"].cat.codes])
+    reference = REFERENCES[change](cells) if "T" in names or change != "curated" else cells
+    query = make_counts(seed=1)
+    expected = np.array(names)[query.obs["label"].cat.codes]
+    known = np.isin(expected, reference.obs["k"])
+    assert list(predicted(query, reference)["p"][known]) == list(expected[known])
+
+
+def test_names_that_nothing_proves_are_refused(cells):
+    cesme.tl.cluster(cells, key_added="k")
+    cells.obs["k"] = cells.obs["k"].map({"0": "2", "1": "0", "2": "1"})
+    with pytest.raises(ValueError, match="does not provably rename"):
+        predicted(cells, AnnData(obs=cells.obs, uns=cells.uns))
 
 
 def test_both_levels_and_any_cut_are_predicted(nested, make_nested):

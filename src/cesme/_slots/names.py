@@ -134,7 +134,7 @@ def find_source(adata: AnnData, column: str, labels: pd.Categorical) -> Source |
 
 
 def proven_names(
-    adata: AnnData, column: str, key: str, saved: SavedModel, stored: np.ndarray
+    adata: AnnData, column: str, leaves: np.ndarray | None, types: np.ndarray, stored: np.ndarray
 ) -> np.ndarray | None:
     """Return a column's name for each leaf of a fit, or None unless it provably renames or merges them.
 
@@ -142,10 +142,10 @@ def proven_names(
     """
     if column not in list(adata.obs):
         return stored
-    labels, leaves = pd.Categorical(read_column(adata, "obs", column)), cell_leaves(adata, key)
+    labels = pd.Categorical(read_column(adata, "obs", column))
     if leaves is None or not (leaves >= 0).any():
         return None
-    if (groups := renaming(leaves, labels.codes, saved.hierarchy.types)) is not None:
+    if (groups := renaming(leaves, labels.codes, types)) is not None:
         return labels.categories.to_numpy(dtype=object)[groups]
     codes = labels.categories.get_indexer(stored)
     is_unchanged = (

@@ -151,5 +151,7 @@ def read_tree(adata: AnnData, key: str) -> tuple[SavedModel, Lineage]:
     """Return a stored model, and its tree."""
     saved = read_model(adata, key)
     if saved.hierarchy.lineage is None:
-        raise ValueError(f"The model in uns[{key!r}] was stored before fits kept their tree. Fit again.")
+        raise ValueError(
+            f"The model in uns[{key!r}] has no tree: it was trained on labels, or stored by 0.2.0. Fit again."
+        )
     return saved, saved.hierarchy.lineage

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._core.fit.profile import Profile
-from .._core.runtime.parallel import serial_blas
+from .._core.runtime.parallel import working
 from .._saved.model import SavedModel
 from .matrices import Input, has_x
 from .names import Source, cell_leaves, find_source, writer
@@ -90,5 +90,5 @@ class Column:
     @classmethod
     def _stored(cls, names: np.ndarray, source: Source) -> "Column":
         groups = Groups.stored(source.saved)
-        with serial_blas():
+        with working("Reading genes"):
             return cls(names, replace(groups, profile=groups.profile.merged(source.groups)), source)

@@ -41,7 +41,7 @@ def transforms(adata: AnnData, genes: str | Sequence[str], key: str = "cesme") -
     saved = read_model(adata, key)
     genes = [genes] if isinstance(genes, str) else list(genes)
     transform, profile = saved.hierarchy.classifier.stages[-1].model.transform, saved.profile
-    if missing := [gene for gene in genes if gene not in saved.features]:
+    if missing := [gene for gene in genes if gene not in saved.features[: profile.means.shape[1]]]:
         raise KeyError(f"The model has no gene named {name_a_few(missing)}.")
     if not genes:
         raise ValueError("Name at least 1 gene.")

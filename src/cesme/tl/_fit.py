@@ -13,7 +13,7 @@ from .._core.fit.fitting import Fit
 from .._core.fit.outputs import Labelling, LatentValues, latent_values
 from .._core.fit.profile import Profile
 from .._core.fit.refining import refine
-from .._core.runtime.parallel import serial_blas
+from .._core.runtime.parallel import working
 from .._estimators import CESME, MDGMM
 from .._plans import fit_rows
 from .._saved.model import SavedModel
@@ -161,8 +161,8 @@ def fit_and_write(
     require_writable(adata, key, FIT + FINE_LEVEL * (has_subtypes or restriction is not None), options.reads)
 
     start = sc.logging.info(f"running {estimator.method}")
-    cells = Cells.read(adata, options) if restriction is None else restriction.cells(adata, options)
-    with serial_blas():
+    with working(estimator.method):
+        cells = Cells.read(adata, options) if restriction is None else restriction.cells(adata, options)
         result = _fit(cells, estimator, options, restriction)
         slots = _slots(
             cells,

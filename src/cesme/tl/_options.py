@@ -49,20 +49,31 @@ def make_estimator(kind: type[E], options: Mapping[str, Any], **arguments: Any) 
     return kind(**arguments, **options)
 
 
-def recorded_params(estimator: CESME | MDGMM, options: Options) -> dict[str, Any]:
-    """Return the arguments that were not None, in types that files can hold."""
-    params = {"method": type(estimator).__name__, **estimator.get_params(), **vars(options)}
-    if not isinstance(estimator.init, str):
-        params["init"] = "labels"
+def _storable(params: dict[str, Any]) -> dict[str, Any]:
+    """Leave out None, and put arrays for the sequences that files cannot hold."""
+    arrays = {
+        name: np.array(value, dtype=object if name == "batch_key" else None)
+        for name, value in params.items()
+        if np.ndim(value)
+    }
+    return {name: value for name, value in (params | arrays).items() if value is not None}
+
+
+def recorded_options(options: Options) -> dict[str, Any]:
+    """Return the options that were not None, in types that files can hold."""
+    params = dict(vars(options))
     if options.restrict_to is not None:
         column, values = options.restrict_to
         params["restrict_to"] = {
             "key": column,
             "categories": np.atleast_1d(values).astype(str).astype(object),
         }
-    if np.ndim(params["batch_key"]):
-        params["batch_key"] = np.array(params["batch_key"], dtype=object)
-    for name in ("n_clusters", "mask_var"):
-        if np.ndim(params[name]):
-            params[name] = np.array(params[name])
-    return {name: value for name, value in params.items() if value is not None}
+    return _storable(params)
+
+
+def recorded_params(estimator: CESME | MDGMM, options: Options) -> dict[str, Any]:
+    """Return the same of the estimator's parameters and the options."""
+    init = estimator.init if isinstance(estimator.init, str) else "labels"
+    return _storable({"method": estimator.method, **estimator.get_params(), "init": init}) | recorded_options(
+        options
+    )

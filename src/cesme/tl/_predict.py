@@ -1,7 +1,9 @@
 """Labelling new cells with a stored model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,25 +11,18 @@ import pandas as pd
 import scanpy as sc
 from anndata import AnnData
 
-from .._core.fit.novelty import is_novel
-from .._core.runtime.parallel import serial_blas
+from .._core.fit.predicting import Prediction, Reference, predict_rows
+from .._core.runtime.parallel import working
 from .._errors import name_a_few, require_normalize
 from .._saved.model import SavedModel
 from .._slots.levels import level_columns
 from .._slots.matrices import Input
-from .._slots.names import find_source, proven_names
-from .._slots.owning import (
-    FINE_LEVEL,
-    PREDICTION,
-    has_model,
-    read_model,
-    require_no_fit,
-    require_writable,
-    write,
-)
-from .._slots.reading import batch_columns, read_batches, read_labels, require_anndata, stored_batch_key
+from .._slots.owning import FINE_LEVEL, PREDICTION, require_no_fit, require_writable, write
+from .._slots.reading import batch_columns, read_batches, stored_batch_key
+from ._reference import Labeller, find_labeller
+from ._train import TRAINED
 
-# With fewer of its genes than this, a rule is no longer the one that was fitted.
+# With less than this of its genes, and of their variance between clusters, a rule is another rule.
 MIN_SHARED = 0.5
 
 
@@ -46,32 +41,67 @@ def _match_features(saved: SavedModel, features: pd.Index, *, by_name: bool) -> 
         )
     first = np.flatnonzero(~features.duplicated())
     columns = np.r_[first, -1][features[first].get_indexer(wanted)]
-    genes = saved.hierarchy.classifier.stages[0].model.genes
+    model = saved.hierarchy.classifier.stages[0].model
+    genes, signal = model.genes, model.means.var(axis=0)
     present = columns[genes] >= 0
-    if present.mean() < MIN_SHARED:
+    if present.mean() < MIN_SHARED and signal[present].sum() <= MIN_SHARED * signal.sum():
         raise ValueError(
             f"The query has only {present.sum()} of the {len(present)} genes that the rule uses, and at "
             f"least half are needed; it lacks {name_a_few(wanted[genes[~present]])}. Check that "
-            "both use the same kind of gene name, or refit the reference with mask_var set to shared genes."
+            "both use the same kind of gene name, or call cesme.tl.train with mask_var on shared genes."
         )
     return columns
 
 
-def _levels(reference: AnnData, key: str) -> tuple[str, SavedModel, dict[str, np.ndarray]]:
-    """Return the key and the model of the fit behind a column, and its leaves' names at each level."""
-    require_anndata(reference)
-    if key in list(reference.obs) and not has_model(reference, key):
-        labels = read_labels(reference, key)
-        if (source := find_source(reference, key, labels)) is not None:
-            return source.key, source.saved, {"{}": labels.categories.to_numpy(dtype=object)[source.groups]}
-    saved = read_model(reference, key)
-    types = saved.hierarchy.types
-    if (names := proven_names(reference, key, key, saved, saved.type_names[types])) is None:
-        raise ValueError(f"obs[{key!r}] no longer provably renames or merges the clusters of its fit.")
-    if not saved.has_fine_level or has_model(reference, f"{key}_fine"):
-        return key, saved, {"{}": names}
-    fine = proven_names(reference, f"{key}_fine", key, saved, saved.leaf_names)
-    return key, saved, {"{}": names} | ({} if fine is None else {"{}_fine": fine})
+@dataclass(frozen=True)
+class _Query:
+    """The arguments that say how a query is read."""
+
+    adata: AnnData
+    layer: str | None = None
+    use_rep: str | None = None
+    batch_key: str | Sequence[str] | None = None
+    normalize: bool | str = "auto"
+
+    def following(self, params: Mapping[str, Any]) -> "_Query":
+        """Fill in what was left out as the reference had it, if the query has that too."""
+        if self.use_rep is not None and "use_rep" not in params:
+            raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")
+        use_rep, layer = self.use_rep or params.get("use_rep"), params.get("layer", "")
+        return _Query(
+            self.adata,
+            layer if self.layer is None and layer in self.adata.layers else self.layer,
+            use_rep,
+            stored_batch_key(self.adata, params) if self.batch_key is None else self.batch_key,
+            False
+            if use_rep is not None and self.normalize == "auto" and not params.get("normalized")
+            else self.normalize,
+        )
+
+    def labelled_by(self, labeller: Labeller) -> Prediction:
+        """Bring the cells to the model's genes and scale, and label them."""
+        saved, source = labeller.saved, Input.read(self.adata, self.layer, self.use_rep)
+        columns = _match_features(saved, source.features, by_name=self.use_rep is None)
+        codes, names = read_batches(self.adata, self.batch_key)
+        batches = pd.Index([*saved.batches, *names]).unique().get_indexer(names)[codes]
+        in_depth = np.isin(np.arange(len(source.features)), columns[~np.isnan(saved.scale.masses)])
+        reference = Reference(
+            saved.hierarchy,
+            saved.profile.merged(saved.hierarchy.types),
+            saved.scale.levels[0],
+            saved.variable,
+            is_trained=labeller.params["method"] == TRAINED,
+        )
+        with source.naming_errors(), working("Predicting"):
+            rows = saved.scale.match(source.values(in_depth), columns, self.normalize, source.target_sum)
+            return predict_rows(reference, rows, batches, columns >= 0, declared=self.batch_key is not None)
+
+
+def _own_leaves(reference: AnnData, labeller: Labeller) -> np.ndarray | None:
+    """Label a reference that has lost its cells' leaves again; None if it lacks the values for that too."""
+    with suppress(KeyError, TypeError, ValueError):
+        return _Query(reference).following(labeller.params).labelled_by(labeller).assignment.leaves
+    return None
 
 
 def predict(
@@ -86,20 +116,20 @@ def predict(
     normalize: bool | str = "auto",
     copy: bool = False,
 ) -> AnnData | None:
-    """Label new cells with the model stored in `reference`, and flag those unlike any of its clusters.
+    """Give new cells the labels of a reference, and flag those of a type that it lacks.
 
-    Genes are matched by name. Counts and TPM are normalised to the reference's depth, and values logged at
-    another depth are rescaled. A cell's label then depends on that cell alone, unless its batch is new;
-    its novelty flag pools the evidence of similar cells in the query.
+    Genes are matched by name, and values are brought to the reference's depth and base. A shift that the
+    query's types share, as between donors or studies, is estimated and removed, so pass whole samples.
 
     Parameters
     ----------
     query
         The new cells.
     reference
-        An AnnData on which :func:`cluster` or :func:`mdgmm` has run.
+        What :func:`train` returned, or any AnnData with labels.
     key
-        The key that the tool wrote to, or a column that renames or merges its clusters, such as a cut.
+        The column of labels, or the key of the model. If the column provably renames or merges the clusters
+        of a stored fit, that fit labels the cells. Otherwise :func:`train` learns the column first.
     key_added
         The key `p` of the results; by default `f"{key}_predicted"`.
     layer, use_rep, batch_key
@@ -113,9 +143,10 @@ def predict(
     Returns
     -------
     anndata.AnnData or None
-        The copy, if one was asked for. `obs[p]` holds the reference's current names for the clusters,
+        The copy, if one was asked for. `obs[p]` holds the reference's labels,
         `obs[f"{p}_confidence"]` their calibrated probability, and `obs[f"{p}_novel"]` the flag. A fit's
-        subtypes go to `obs[f"{p}_fine"]` and `obs[f"{p}_fine_confidence"]`.
+        subtypes go to `obs[f"{p}_fine"]` and `obs[f"{p}_fine_confidence"]`. `uns[p]` says whether the model
+        was `trained` on the column, and whether the query was `shifted` without a `batch_key`.
 
     Examples
     --------
@@ -127,51 +158,20 @@ def predict(
     4
     """
     key_added = f"{key}_predicted" if key_added is None else key_added
-    fit, saved, levels = _levels(reference, key)
-    require_anndata(query)
     require_normalize(normalize)
-    params, types = reference.uns[fit]["params"], saved.hierarchy.types
-    if use_rep is not None and "use_rep" not in params:
-        raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")
-    use_rep = use_rep or params.get("use_rep")
-    if layer is None and params.get("layer", "") in query.layers:
-        layer = params["layer"]
-    if batch_key is None:
-        batch_key = stored_batch_key(query, params)
-    reads = [("obs", own) for own in batch_columns(batch_key)]
-    require_writable(query, key_added, PREDICTION + FINE_LEVEL * (len(levels) > 1), reads)
+    require_writable(query, key_added, PREDICTION)
     require_no_fit(query, key_added)
-    source = Input.read(query, layer, use_rep)
-    columns = _match_features(saved, source.features, by_name=use_rep is None)
-    codes, batch_names = read_batches(query, batch_key)
-    batches = pd.Index([*saved.batches, *batch_names]).unique().get_indexer(batch_names)[codes]
+    labeller = find_labeller(reference, key, use_rep, partial(_own_leaves, reference))
+    cells = _Query(query, layer, use_rep, batch_key, normalize).following(labeller.params)
+    reads = [("obs", own) for own in batch_columns(cells.batch_key)]
+    require_writable(query, key_added, PREDICTION + FINE_LEVEL * (len(labeller.levels) > 1), reads)
 
-    start = sc.logging.info("predicting clusters")
-    with source.naming_errors(), serial_blas():
-        in_depth = np.isin(np.arange(len(source.features)), columns[~np.isnan(saved.scale.masses)])
-        normalize = normalize if normalize != "auto" or use_rep is None else False
-        rows = saved.scale.match(source.values(in_depth), columns, normalize, source.target_sum)
-        classifier = saved.hierarchy.classifier.changed(
-            lambda model: model.with_genes(columns[model.genes] >= 0)
-        )
-        classifier = classifier.with_new_batches(rows, batches)
-        assignment, _ = replace(saved.hierarchy, classifier=classifier).assign(rows, batches)
-        genes, has_batches = (
-            saved.variable[columns[saved.variable] >= 0],
-            len(classifier.stages[0].model.centers) > 1,
-        )
-        novel = is_novel(
-            rows,
-            genes,
-            saved.profile.merged(types),
-            types[assignment.leaves],
-            batches if has_batches else None,
-        )
-
+    start = sc.logging.info("predicting labels")
+    assignment, novel, shifted = cells.labelled_by(labeller)
     obs: dict[str, Any] = {}
-    for level, names in levels.items():
+    for level, names in labeller.levels.items():
         obs |= level_columns(level, assignment, names)
-    obs["{}_novel"] = novel
-    result = write(query, key_added, {"obs": obs, "uns": {"{}": {"params": {"key": key}}}}, copy=copy)
+    record = {"params": {"key": key}, "trained": labeller.params["method"] == TRAINED, "shifted": shifted}
+    result = write(query, key_added, {"obs": obs | {"{}_novel": novel}, "uns": {"{}": record}}, copy=copy)
     sc.logging.info(f"    added obs[{key_added!r}], with {novel.sum()} novel cells", time=start)
     return result

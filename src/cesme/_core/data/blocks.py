@@ -10,22 +10,27 @@ from ..runtime.parallel import kernel
 Block: TypeAlias = np.ndarray | sparse.csr_array
 
 
+def csr_of(values: np.ndarray, genes: np.ndarray, pointers: np.ndarray, n_genes: int) -> sparse.csr_array:
+    """Wrap arrays that are known to be valid. SciPy would check them, and copy any that is a slice."""
+    block = sparse.csr_array((len(pointers) - 1, n_genes))
+    block.data, block.indices, block.indptr = values, genes, pointers
+    return block
+
+
 def as_csr(block: Block) -> sparse.csr_array:
     """View a block as CSR. A dense block keeps its zeros as entries, which spares a copy."""
     if not isinstance(block, np.ndarray):
         return block
     rows, columns = block.shape
     indices = np.tile(np.arange(columns, dtype=np.int32), rows)
-    return sparse.csr_array(
-        (block.ravel(), indices, np.arange(rows + 1, dtype=np.int32) * columns), block.shape
-    )
+    return sparse.csr_array((block.ravel(), indices, row_pointers(block)), block.shape)
 
 
 def with_values(block: Block, values: np.ndarray) -> Block:
     """Return a block of the same pattern that holds other values."""
     if isinstance(block, np.ndarray):
         return values.reshape(block.shape)
-    return sparse.csr_array((values, block.indices, block.indptr), block.shape)
+    return csr_of(values, block.indices, block.indptr, block.shape[1])
 
 
 def stored(block: Block) -> np.ndarray:
@@ -33,9 +38,18 @@ def stored(block: Block) -> np.ndarray:
     return block.ravel() if isinstance(block, np.ndarray) else block.data
 
 
+def row_pointers(block: Block) -> np.ndarray:
+    """Return where each row starts among the stored values, and then their number."""
+    return (
+        np.arange(len(block) + 1, dtype=np.int32) * block.shape[1]
+        if isinstance(block, np.ndarray)
+        else block.indptr
+    )
+
+
 def per_entry(block: Block, per_row: np.ndarray) -> np.ndarray:
     """Repeat each row's value for each of its stored entries."""
-    return np.repeat(per_row, block.shape[1] if isinstance(block, np.ndarray) else np.diff(block.indptr))
+    return np.repeat(per_row, np.diff(row_pointers(block)))
 
 
 def detected(block: Block) -> Block:
@@ -81,7 +95,21 @@ def take_columns(block: Block, columns: np.ndarray) -> Block:
     places[columns[present]] = present
     values, genes, rows = np.empty_like(block.data), np.empty_like(block.indices), np.zeros_like(block.indptr)
     _take_entries(block.data, block.indices, block.indptr, places, values, genes, rows)
-    return sparse.csr_array((values[: rows[-1]], genes[: rows[-1]], rows), (block.shape[0], len(columns)))
+    return csr_of(values[: rows[-1]], genes[: rows[-1]], rows, len(columns))
+
+
+@kernel
+def _clip(values: np.ndarray, genes: np.ndarray, low: np.ndarray, high: np.ndarray, out: np.ndarray) -> None:
+    for entry in range(len(values)):
+        gene, value = np.uint32(genes[entry]), values[entry]
+        out[entry] = min(max(value, low[gene]), high[gene]) if value != 0 else 0
+
+
+def clipped(block: Block, low: np.ndarray, high: np.ndarray) -> Block:
+    """Return a block whose non-zero values lie within their gene's limits."""
+    entries, out = as_csr(block), np.empty_like(stored(block))
+    _clip(entries.data, entries.indices, np.ascontiguousarray(low), np.ascontiguousarray(high), out)
+    return with_values(block, out)
 
 
 def with_signed_indices(matrix: Any) -> Any:
@@ -110,7 +138,7 @@ def canonical(block: Any, *, tidy: bool) -> Block:
         return np.require(np.asarray(block), dtype, ["C", "W"])
     block = with_signed_indices(block).tocsr()
     indices = [np.require(part, np.int32, ["C", "W"]) for part in (block.indices, block.indptr)]
-    block = sparse.csr_array((np.require(block.data, dtype, ["C", "W"]), *indices), block.shape)
+    block = csr_of(np.require(block.data, dtype, ["C", "W"]), indices[0], indices[1], block.shape[1])
     if not (tidy or block.has_canonical_format):
         block = block.copy()
         block.sum_duplicates()

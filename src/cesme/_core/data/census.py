@@ -1,18 +1,20 @@
 """What each cell's values, and each gene's, show of the scale that they are on."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from ..runtime.caching import cached_property
 from ..runtime.parallel import kernel
-from .blocks import Block, as_csr, stored, take_columns
+from .blocks import Block, as_csr, row_pointers, stored, take_columns
+from .logs import MAX_LOGGED_VALUE
 from .refusals import refuse_non_finite
-from .rows import MAX_LOGGED_VALUE, Rows
+from .rows import Rows
 from .sampling import TINY
 
 #: The natural logarithms of the bases in use: e, 2 and 10.
-LOG_SCALES = np.log([np.e, 2, 10])
+LOG_SCALES = np.array([1, np.log(2), np.log(10)])
 # Values this near are one value, which a file may have rounded to three digits.
 ROUNDING = 0.01
 # At least this share of a cell's detected genes have one molecule. Rounding alone leaves far fewer ties.
@@ -25,26 +27,40 @@ LOUDEST = 0.97
 
 
 @kernel
-def _count_cells(values: np.ndarray, indptr: np.ndarray, out: np.ndarray) -> None:
+def _least_above(bits: np.ndarray, floor: np.integer, infinity: np.integer) -> tuple[np.integer, int]:
+    """Return the least of some floats above a positive `floor`, and their number; integers vectorise."""
+    least, count = infinity, 0
+    for place in range(len(bits)):
+        least = min(least, bits[place] if bits[place] > floor else infinity)
+        count += bits[place] > floor
+    return least, count
+
+
+@kernel
+def _count_cells(
+    values: np.ndarray,
+    bits: np.ndarray,
+    indptr: np.ndarray,
+    floats: np.ndarray,
+    codes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`bits` and `codes` view `values` and `floats` as integers. The latter: `TINY`, infinity, a spare."""
     for row in range(len(indptr) - 1):
-        own = values[indptr[row] : indptr[row + 1]]
-        detected, negatives, fractions, large = 0, 0, 0, 0
-        total, deficit, smallest, second = 0.0, 0.0, np.inf, np.inf
-        for value in own:
-            detected += value > TINY
+        own, own_bits = values[indptr[row] : indptr[row + 1]], bits[indptr[row] : indptr[row + 1]]
+        negatives, fractions, large, total, deficit = 0, 0, 0, 0.0, 0.0
+        for place in range(len(own)):
+            value = own[place]
             negatives += value < -TINY
             fractions += (value > TINY) & (value != np.rint(value))
-            large += value > MAX_LOGGED_VALUE
-            total += value if value > 0 else 0
-            deficit -= value if value < 0 else 0
-        for value in own:
-            smallest = min(smallest, value if value > TINY else np.inf)
-        above, further = smallest * (1 + ROUNDING), 0
-        for value in own:
-            second = min(second, value if value > above else np.inf)
-            further += value > above
+            large += value > np.float32(MAX_LOGGED_VALUE)
+            total += value if value > 0 else 0.0
+            deficit -= value if value < 0 else 0.0
+        codes[2], detected = _least_above(own_bits, codes[0], codes[1])
+        smallest, floats[2] = floats[2], floats[2] * (1 + ROUNDING)
+        codes[2], further = _least_above(own_bits, codes[2], codes[1])
         out[0, row], out[1, row], out[2, row], out[3, row] = detected, negatives, fractions, large
-        out[4, row], out[5, row], out[6, row], out[7, row] = total, deficit, smallest, second
+        out[4, row], out[5, row], out[6, row], out[7, row] = total, deficit, smallest, floats[2]
         out[8, row] = detected - further
 
 
@@ -52,8 +68,10 @@ def _count_block(genes: np.ndarray, block: Block, cells: np.ndarray, checked: np
     if not np.isfinite(stored(block)).all():
         refuse_non_finite(block[checked], cells[checked])
     block, out = take_columns(block, genes), np.empty((len(fields(Census)), block.shape[0]))
-    indptr = np.arange(len(block) + 1) * len(genes) if isinstance(block, np.ndarray) else block.indptr
-    _count_cells(stored(block), indptr.astype(np.int32, copy=False), out)
+    floats, integers = np.array([TINY, np.inf, 0], block.dtype), f"i{block.dtype.itemsize}"
+    _count_cells(
+        stored(block), stored(block).view(integers), row_pointers(block), floats, floats.view(integers), out
+    )
     return out.T
 
 

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from .blocks import Block, stored, take_columns, with_values
+from .logs import converted, unlogged
 from .refusals import EmptyCellsError
-from .rows import Rows, unlogged
+from .rows import Rows
 from .values import FEW_FEATURES, Kind, Values
 
 # Logged counts within this factor of their sequenced depth are left as the user made them.
@@ -19,8 +20,10 @@ FAINT = 0.25
 
 def _totals(genes: np.ndarray, log_scale: float, block: Block) -> np.ndarray:
     block = take_columns(block, genes)
-    values = unlogged(np.maximum(stored(block), 0, dtype=np.float64), log_scale)
-    return with_values(block, values) @ np.ones(len(genes))
+    block = with_values(block, np.maximum(stored(block), 0))
+    if log_scale:
+        block = converted(block, log_scale, np.ones(block.shape[0]), 0)
+    return block @ np.ones(len(genes))
 
 
 def cell_totals(rows: Rows, genes: np.ndarray, log_scale: float = 0.0) -> np.ndarray:
@@ -28,7 +31,7 @@ def cell_totals(rows: Rows, genes: np.ndarray, log_scale: float = 0.0) -> np.nda
     return rows.stack(partial(_totals, genes, log_scale))
 
 
-def clipped(values: Values) -> Rows:
+def without_negatives(values: Values) -> Rows:
     """Return the rows with zero for any negative value, which among counts or their logs is an error."""
     rows = values.rows
     return (
@@ -84,7 +87,7 @@ class Prepared:
             raise ValueError("Negative values cannot be normalised by depth. Pass normalize=False.")
         if not normalize or (normalize == "auto" and values.kind not in (Kind.COUNTS, Kind.LOGGED)):
             return cls(replace(values.rows, keep=keep), log_scale)
-        rows, totals = replace(clipped(values), keep=keep), values.census.totals
+        rows, totals = replace(without_negatives(values), keep=keep), values.census.totals
         if normalize != "auto" or values.kind is Kind.COUNTS:
             if np.isnan(target) and totals.any():
                 units = _one_count(values) if values.kind is Kind.COUNTS else 1

@@ -87,12 +87,12 @@ class Knots:
     starts: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csc_array) -> "Knots":
+    def of(cls, matrix: sparse.csc_array, exact_cells: int = EXACT_CELLS) -> "Knots":
         """Place the knots of each column."""
         n_cells = matrix.shape[0]
         reach = -special.ndtri(1 / max(n_cells, 3))
         levels = special.ndtr(
-            np.linspace(-reach, reach, EXACT_CELLS if n_cells <= EXACT_CELLS else MAX_KNOTS)
+            np.linspace(-reach, reach, EXACT_CELLS if n_cells <= exact_cells else MAX_KNOTS)
         )
         levels[[0, -1]] = 0, 1
         ordered = matrix.data.copy()
@@ -122,8 +122,8 @@ class Knots:
 class PlacedGenes:
     """The knots of some genes, and the place of each of their values among them."""
 
-    def __init__(self, matrix: sparse.csc_array) -> None:
-        self.matrix, self.knots = matrix, Knots.of(matrix)
+    def __init__(self, matrix: sparse.csc_array, exact_cells: int = EXACT_CELLS) -> None:
+        self.matrix, self.knots = matrix, Knots.of(matrix, exact_cells)
         self.n_cells, self.n_genes = matrix.shape
         genes = np.arange(self.n_genes, dtype=np.int32)
         self.segments, self.fractions = self.knots.locate(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import pairwise
 from operator import add
 from typing import Any, TypeVar
@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from ..runtime.caching import cached_property
 from ..runtime.parallel import spans, thread_map
 from ..runtime.progress import progress
-from .blocks import Block, canonical, per_entry, stored, take_columns, with_signed_indices, with_values
+from .blocks import Block, canonical, csr_of, stored, take_columns, with_signed_indices, with_values
+from .logs import converted
 
 T = TypeVar("T")
 
@@ -22,8 +24,8 @@ BLOCK_ENTRIES = 1_000_000
 MAX_BLOCK_ROWS = 16_384
 # With many genes blocks are larger, so that reading them outweighs adding up their per-gene sums.
 ENTRIES_PER_GENE = 100
-# No expression value reaches 2**50, so no logged one reaches 50.
-MAX_LOGGED_VALUE = 50
+# A matrix in memory with up to this many values is converted once, not in every pass: 160 MB more.
+HELD_ENTRIES = 20_000_000
 # Dask blocks whose results the client holds at one time.
 DASK_WAVE = 64
 
@@ -39,18 +41,7 @@ def _slice_rows(matrix: Any, rows: slice) -> Any:
         return matrix[rows]
     pointers = matrix.indptr[rows.start : rows.stop + 1]
     entries = slice(pointers[0], pointers[-1])
-    block = sparse.csr_array((len(pointers) - 1, matrix.shape[1]), dtype=matrix.dtype)
-    block.data, block.indices, block.indptr = (
-        matrix.data[entries],
-        matrix.indices[entries],
-        pointers - pointers[0],
-    )
-    return block
-
-
-def unlogged(values: np.ndarray, log_scale: float) -> np.ndarray:
-    """Undo log(1 + x), given the natural logarithm of its base; 0 for none."""
-    return np.expm1(np.minimum(values * float(log_scale), MAX_LOGGED_VALUE)) if log_scale else values
+    return csr_of(matrix.data[entries], matrix.indices[entries], pointers - pointers[0], matrix.shape[1])
 
 
 @dataclass(frozen=True)
@@ -75,12 +66,7 @@ class Reading:
         if self.clipped:
             block = with_values(block, np.maximum(stored(block), 0))
         if size_factors is not None:
-            values = unlogged(stored(block).astype(np.float32), self.log_scale)
-            values /= per_entry(block, size_factors)
-            np.log1p(values, out=values)
-            block = with_values(
-                block, values if self.new_log_scale == 1 else values / np.float32(self.new_log_scale)
-            )
+            block = converted(block, self.log_scale, size_factors, self.new_log_scale)
         return block if self.columns is None else take_columns(block, self.columns)
 
 
@@ -117,6 +103,13 @@ class Rows:
     def with_columns(self, columns: np.ndarray) -> "Rows":
         """Return the same cells with the source's columns picked and ordered; -1 gives a column of zeros."""
         return replace(self, reading=replace(self.reading, columns=columns))
+
+    def held(self) -> "Rows":
+        """Return the same values, read once and for all if that is cheap. The columns may stay unsorted."""
+        in_memory = isinstance(self.source, np.ndarray) or sparse.issparse(self.source)
+        if not in_memory or self.keep is not None or self.n_stored > HELD_ENTRIES:
+            return self
+        return Rows(self.assemble(self.map(lambda block: block)), reading=Reading(tidy=True))
 
     def of_cells(self, cells: np.ndarray) -> "Rows":
         """Return those of the cells that a mask picks."""
@@ -175,14 +168,11 @@ class Rows:
     def map(self, function: Callable[..., T], *per_row: np.ndarray) -> Iterator[T]:
         """Yield `function(block, *its share of per_row)` for each block, in order."""
         if is_dask(self.source):
-            results = self._map_dask(function, per_row)
-        else:
-            results = thread_map(
-                lambda job: _run(function, self.reading, _slice_rows(self.source, job[0]), *job[1]),
-                list(zip(self.slices, self._arguments(per_row), strict=True)),
-            )
-        # Making a bar costs more than an EM step on a block or two.
-        return progress(results, "Reading cells", len(self.slices)) if len(self.slices) > 2 else results
+            return progress(self._map_dask(function, per_row))
+        return thread_map(
+            lambda job: _run(function, self.reading, _slice_rows(self.source, job[0]), *job[1]),
+            list(zip(self.slices, self._arguments(per_row), strict=True)),
+        )
 
     def _map_dask(self, function: Callable[..., T], per_row: tuple[np.ndarray, ...]) -> Iterator[T]:
         import dask

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .census import LOG_SCALES, Census
-from .depth import Prepared, cell_totals, clipped, normalized, rescaled
-from .rows import Rows, unlogged
+from .depth import Prepared, cell_totals, normalized, rescaled, without_negatives
+from .logs import unlogged
+from .rows import Rows
 from .sketch import Sketch
 from .values import FEW_FEATURES, Kind, Values
 
@@ -83,6 +84,10 @@ class Scale:
         masses = np.where(in_depth, usual @ abundances, np.nan)
         return cls("even" if is_even else "logged", target, masses, log_scale, prepared.divisor, levels)
 
+    def of_genes(self, genes: np.ndarray) -> "Scale":
+        """Return the scale of some genes, which hold all of the mass."""
+        return replace(self, masses=self.masses[genes], levels=self.levels[:, genes])
+
     def match(
         self, query: Values, columns: np.ndarray, normalize: bool | str = "auto", target: float = np.nan
     ) -> Rows:
@@ -99,7 +104,7 @@ class Scale:
         if self.kind in ("signed", "unlogged") or query.kind is Kind.SCALED:
             return query.rows.with_columns(columns)
         shared = (columns >= 0) & ~np.isnan(self.masses)
-        rows, log_scale = clipped(query), query.verdict.log_scale
+        rows, log_scale = without_negatives(query), query.verdict.log_scale
         if normalize != "auto" or query.kind is Kind.COUNTS or (is_unlogged and not np.isnan(self.log_scale)):
             rows = self._normalized(rows, query, columns[shared], self.masses[shared].sum())
         elif not np.isnan(self.log_scale):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import ndimage, sparse
 
+from ..runtime.caching import cached_property
 from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
 from .batches import members_of

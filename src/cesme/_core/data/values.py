@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from .census import Census, Spread
-from .rows import MAX_LOGGED_VALUE, Rows
+from .logs import MAX_LOGGED_VALUE
+from .rows import Rows
 
 # With no more features than this (a PCA, a cytometry panel), they show no trend, and each is informative.
 FEW_FEATURES = 100

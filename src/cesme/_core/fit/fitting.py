@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..models.engine import Convergence, Engine, Run
 from ..models.model import Model
 from ..models.transform import Scaling, Transform
 from ..numeric.partitions import compact
-from ..runtime.parallel import serial_blas
+from ..runtime.caching import cached_property
 from ..runtime.progress import progress
 from ..starts.named import Starts
 from ..tree.choice import Choice, choose
@@ -130,7 +129,7 @@ def _by_criterion(sampler: Sampler, plan: Plan) -> _Outcome:
     if plan.starts_from("tree"):
         starts = TreeStarts(sketch, genes, rng, choose(sketch, plan.candidates).labels)
     best, scores = None, {}
-    for n_clusters in progress(plan.candidates.tolist(), "Comparing numbers of clusters"):
+    for n_clusters in progress(plan.candidates.tolist()):
         run = _best_run(engine, starts, plan.init, n_clusters)
         if run is not None and not run.step.fills_clusters and len(plan.candidates) > 1:
             continue
@@ -192,30 +191,28 @@ def _by_size(model: Model, rows: Rows, batches: np.ndarray, plan: Plan) -> tuple
     return model.with_clusters(kept), labels
 
 
-def _require_few_batches(batches: np.ndarray, plan: Plan) -> None:
-    if batches.any() and 2 * (batches.max() + 1) > min(len(batches), plan.sketch_size):
+def require_few_batches(batches: np.ndarray, sketch_size: int) -> None:
+    """Refuse more batches than a sketch can hold two cells of."""
+    if batches.any() and 2 * (batches.max() + 1) > min(len(batches), sketch_size):
         raise ValueError(
             f"{batches.max() + 1:,} batches are too many: a fit needs two cells a batch, and sees "
-            f"{min(len(batches), plan.sketch_size):,}. batch_key must name groups, not a measurement."
+            f"{min(len(batches), sketch_size):,}. batch_key must name groups, not a measurement."
         )
 
 
 def fit(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray) -> Fit:
     """Fit a model to the genes in `mask`; `batches` numbers each cell's batch from 0."""
-    _require_few_batches(batches, plan)
-    with serial_blas():
-        outcome = (_by_tree if plan.needs_tree else _by_criterion)(
-            Sampler(rows, mask, batches, plan.seed), plan
-        )
-        model, labels = outcome.model, np.zeros(rows.shape[0], int)
-        if len(model.means) > 1:
-            model, labels = _by_size(model, rows, batches, plan)
+    require_few_batches(batches, plan.sketch_size)
+    outcome = (_by_tree if plan.needs_tree else _by_criterion)(Sampler(rows, mask, batches, plan.seed), plan)
+    model, labels = outcome.model, np.zeros(rows.shape[0], int)
+    if len(model.means) > 1:
+        model, labels = _by_size(model, rows, batches, plan)
     return Fit(**{**vars(outcome), "model": model}, plan=plan, labels=labels)
 
 
 def train(rows: Rows, plan: Plan, mask: np.ndarray, batches: np.ndarray, labels: np.ndarray) -> Fit:
     """Return the flat model of given labels, which stay as they are."""
-    _require_few_batches(batches, plan)
+    require_few_batches(batches, plan.sketch_size)
     sketch = Sampler(rows, mask, batches, plan.seed).draw(plan.sketch_size, labels)
     engine, own = plan.engine(sketch, sketch.variable_genes), labels[sketch.cells]
     model = engine.trained(own, Labelled(sketch, own)) if labels.any() else engine.single()

@@ -10,6 +10,7 @@ from ..data.refusals import refuse_non_finite
 from ..data.rows import Rows
 from ..data.values import STRAYS
 from ..numeric.partitions import one_hot
+from ..runtime.caching import cached_property
 from ..runtime.parallel import kernel
 
 # Bins of a cell's number of detected genes: each 2% wider than the last, up to a quarter of a million.
@@ -88,6 +89,11 @@ class Profile:
         # Sums of squares leave a constant gene a variance of rounding errors.
         whole = self.pooled(np.ones((1, len(self.sizes))))
         return whole.variances[0] > ROUNDING * whole.means[0] ** 2
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The standard errors of the means."""
+        return np.sqrt(self.variances / np.maximum(self.sizes, 1)[:, None])
 
     @property
     def depth_explained(self) -> float:

@@ -2,20 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.blocks import Block
-from ..data.moments import Moments
-from ..data.rows import Rows
 from ..numeric.softmax import softmax
+from ..runtime.caching import cached_property
 from .model import Model
 from .reach import Reach
-
-# Rounds of labelling a new batch and estimating its shift.
-NEW_BATCH_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -65,13 +60,13 @@ class Classifier:
         return cls((Stage(np.zeros(1, dtype=int), model, reach),), 1 + np.arange(len(model.means)))
 
     @cached_property
-    def _starts(self) -> np.ndarray:
+    def starts(self) -> np.ndarray:
         """The first group of each stage, and then the number of groups."""
         return np.cumsum([1, *(len(stage.model.means) for stage in self.stages)])
 
     def grafted(self, replaced: np.ndarray, branch: "Classifier") -> "Classifier":
         """Hand the cells of some leaves to a `branch`, whose leaves take the place of the first."""
-        shift, (root, *others) = self._starts[-1] - 1, branch.stages
+        shift, (root, *others) = self.starts[-1] - 1, branch.stages
         stages = (
             replace(root, takes=self.leaves[replaced]),
             *(replace(stage, takes=stage.takes + shift) for stage in others),
@@ -86,7 +81,7 @@ class Classifier:
 
     def _visits(self, block: Block, batches: np.ndarray, first: np.ndarray | None) -> Iterator[_Visit]:
         groups = np.zeros(len(batches), dtype=int)
-        for start, stage in zip(self._starts, self.stages, strict=False):
+        for start, stage in zip(self.starts, self.stages, strict=False):
             rows = np.flatnonzero(np.isin(groups, stage.takes))
             own = block if len(rows) == len(groups) else block[rows]
             logits = stage.model.logits(own, batches[rows])
@@ -100,9 +95,9 @@ class Classifier:
         A stage sees only the cells that were given to it, and shares the others' probability out evenly.
         """
         groups, belonging = np.zeros(len(batches), dtype=int), np.ones(len(batches), np.float32)
-        tables = np.ones((self._starts[-1], 2, len(batches)), np.float32)
+        tables = np.ones((self.starts[-1], 2, len(batches)), np.float32)
         visits = self._visits(block, batches, first)
-        for start, stage, (rows, own, logits, labels) in zip(self._starts, self.stages, visits, strict=False):
+        for start, stage, (rows, own, logits, labels) in zip(self.starts, self.stages, visits, strict=False):
             taken, clusters = tables[stage.takes].sum(axis=0), tables[start : start + logits.shape[1]]
             clusters[:] = taken / logits.shape[1]
             for kind, temperature in enumerate((1, stage.model.temperature)):
@@ -110,38 +105,6 @@ class Classifier:
             groups[rows] = start + labels
             if stage.reach is not None:
                 belonging[rows] = stage.reach.belonging(own, batches[rows], labels)
-        places = np.zeros(self._starts[-1], np.int32)
+        places = np.zeros(self.starts[-1], np.int32)
         places[self.leaves] = np.arange(len(self.leaves))
         return Classified(places[groups], tables[self.leaves, 0].T, (tables[self.leaves, 1] * belonging).T)
-
-    def _residual_sums(self, block: Block, batches: np.ndarray) -> np.ndarray:
-        """Return each model's `Moments`, in an array so that blocks add up."""
-        visits = zip(self.stages, self._visits(block, batches, None), strict=True)
-        sums = [
-            model.residual_sums(visit.block, batches[visit.rows], visit.labels)
-            for stage, visit in visits
-            for model in stage.models
-        ]
-        return np.array(sums, dtype=object)
-
-    def _with_centers(self, sums: Iterator[Moments], known: int) -> "Classifier":
-        def moved(model: Model) -> Model:
-            own, centers = next(sums), model.centers[:known]
-            # A later stage may get few cells of a batch, so it imagines one at the usual centre.
-            imagined = 1e-9 if model is self.stages[0].model else 1
-            new = (own.sums + imagined * centers.mean(axis=0)) / (own.sizes[:, None] + imagined)
-            return replace(model, centers=np.vstack([centers, new[known:]]))
-
-        return self.changed(moved)
-
-    def with_new_batches(self, rows: Rows, batches: np.ndarray) -> "Classifier":
-        """Estimate the centre of each batch numbered past the known ones, allowing for its composition."""
-        known = len(self.stages[0].model.centers)
-        if (count := batches.max() + 1 - known) <= 0:
-            return self
-        result = self.changed(
-            lambda model: replace(model, centers=np.pad(model.centers, ((0, count), (0, 0)), "mean"))
-        )
-        for _ in range(NEW_BATCH_ROUNDS):
-            result = result._with_centers(iter(rows.total(result._residual_sums, batches)), known)
-        return result

@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ..data.blocks import Block, take_columns
-from ..data.moments import Moments
-from ..numeric.partitions import one_hot
+from ..runtime.caching import cached_property
 from .transform import Scaling, Transform
 
 
@@ -33,7 +31,8 @@ class Model(ABC):
     def _own_transform(self) -> Transform | Scaling:
         return self.transform.subset(self.genes)
 
-    def _latent(self, block: Block) -> Block:
+    def latent(self, block: Block) -> Block:
+        """Return the latent values of `genes`, before they are centred."""
         return self._own_transform(take_columns(block, self.genes))
 
     def project(self, latent: Block, batches: np.ndarray, directions: np.ndarray) -> np.ndarray:
@@ -42,11 +41,15 @@ class Model(ABC):
 
     def coordinates(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return the discriminant coordinates."""
-        return self.project(self._latent(block), batches, self.axes)
+        return self.project(self.latent(block), batches, self.axes)
 
-    @abstractmethod
     def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return the log posterior, up to a constant per cell."""
+        return self.latent_logits(self.latent(block), batches)
+
+    @abstractmethod
+    def latent_logits(self, latent: Block, batches: np.ndarray) -> np.ndarray:
+        """Return the same from the latent values."""
 
     @abstractmethod
     def _rule_of_clusters(self, order: np.ndarray) -> Any: ...
@@ -74,10 +77,3 @@ class Model(ABC):
         rows = np.zeros(count, dtype=int)
         rows[known] = np.arange(len(known))
         return replace(self, centers=self.centers[rows])
-
-    def residual_sums(self, block: Block, batches: np.ndarray, labels: np.ndarray) -> Moments:
-        """Return each batch's sums of the latent values less their cluster's mean."""
-        members = one_hot(batches, len(self.centers))
-        observed = Moments.of(self._latent(block), members, np.zeros(len(self.genes)))
-        expected = members.T @ one_hot(labels, len(self.means)) @ self.means
-        return replace(observed, sums=observed.sums - expected)

@@ -65,9 +65,9 @@ class Reach(Model):
             np.maximum(own, usual[:, None]),
         )
 
-    def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
+    def latent_logits(self, latent: Block, batches: np.ndarray) -> np.ndarray:
         """Return the log odds that each cell is a member of each cluster, and not a stranger to it."""
-        points, centers = self.coordinates(block, batches), self.means @ self.axes
+        points, centers = self.project(latent, batches, self.axes), self.means @ self.axes
         squares = (points**2).sum(axis=1)[:, None] - 2 * points @ centers.T + (centers**2).sum(axis=1)
         deviations = (np.log(np.maximum(squares, 1e-12)) - self.rule[0]) / self.rule[1]
         return (STRANGE**2 - deviations * np.abs(deviations)) / 2

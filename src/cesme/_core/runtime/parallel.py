@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from itertools import pairwise
 from operator import add
@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from .progress import progress, progress_bar
 
 T = TypeVar("T")
 
@@ -36,13 +38,34 @@ def _n_threads() -> int:
 
 
 def thread_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
-    """Apply a function to each item on numba's number of threads, yielding results in order."""
-    threads = min(_n_threads(), len(items))
-    if threads <= 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
+    """Apply a function to each item on numba's number of threads, yielding results in order.
+
+    The caller takes the first item and any that no helper has begun, so maps can be nested with no more
+    threads and no deadlock. Put the longest item first.
+    """
+    if min(_n_threads(), len(items)) <= 1:
+        return progress(map(function, items))
+    return progress(_shared_map(function, items))
+
+
+def _shared_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
+    with _THREADS as helpers:
+        offered = {place: helpers.submit(function, items[place]) for place in range(1, len(items))}
+        try:
+            own, ahead = {0: function(items[0])}, 1
+            for place in range(len(items)):
+                while place not in own and not offered[place].done() and ahead < len(items):
+                    if ahead >= place and offered[ahead].cancel():
+                        own[ahead] = function(items[ahead])
+                    ahead += 1
+                yield own.pop(place) if place in own else offered.pop(place).result()
+        finally:
+            wait([future for future in offered.values() if not future.cancel()])
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """Return the results of independent jobs, the longest first."""
+    return list(thread_map(lambda job: job(), jobs))
 
 
 def spans(length: int, parts: float) -> list[slice]:
@@ -78,22 +101,25 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _SerialBlas:
-    """BLAS's number of threads is the whole process's: the first user lowers it, and the last restores it."""
+class _Threads:
+    """Our helpers, and BLAS held to one thread: the whole process's, from the first user to the last."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._limits = Lock(), 0, ExitStack()
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> ThreadPoolExecutor:
         with self._lock:
             if not self._users:
                 self._limits.enter_context(_controller().limit(limits=1, user_api="blas"))
+                self._helpers = ThreadPoolExecutor(max(_n_threads() - 1, 1))
             self._users += 1
+            return self._helpers
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users = max(self._users - 1, 0)
             if not self._users:
+                self._helpers.shutdown(wait=False)
                 self._limits.close()
 
     def forget_other_threads(self) -> None:
@@ -102,11 +128,16 @@ class _SerialBlas:
         self._limits.close()
 
 
-_SERIAL_BLAS = _SerialBlas()
+_THREADS = _Threads()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_SERIAL_BLAS.forget_other_threads)
+    os.register_at_fork(after_in_child=_THREADS.forget_other_threads)
 
 
-def serial_blas() -> AbstractContextManager:
-    """Keep BLAS's own threads from competing with ours, and its sums in one order."""
-    return _SERIAL_BLAS
+@contextmanager
+def working(name: str) -> Iterator[None]:
+    """Hold the threads for a whole call, and show its progress.
+
+    BLAS's own threads would compete with ours, and change the order of its sums.
+    """
+    with _THREADS, progress_bar(name):
+        yield

@@ -1,6 +1,8 @@
-"""Progress bars that stay away from short fits."""
+"""One progress bar for a whole call, which stays away from short ones."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -12,7 +14,23 @@ DELAY = 2.0
 #: Asked before each bar. The package points it at the verbosity that its users set.
 is_quiet: Callable[[], bool] = bool
 
+_bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Show a bar once a loop has run for a while, unless the user has asked for quiet."""
-    yield from tqdm(items, description, total, leave=False, delay=DELAY, disable=is_quiet())
+
+@contextmanager
+def progress_bar(name: str) -> Iterator[None]:
+    """Count the steps of this thread's loops once they have run for a while, unless asked for quiet."""
+    with tqdm(desc=name, unit=" steps", leave=False, delay=DELAY, miniters=1, disable=is_quiet()) as bar:
+        token = _bar.set(bar)
+        try:
+            yield
+        finally:
+            _bar.reset(token)
+
+
+def progress(items: Iterable[T]) -> Iterator[T]:
+    """Move the call's bar, if it has one, after each item."""
+    for item in items:
+        yield item
+        if (bar := _bar.get()) is not None:
+            bar.update()

@@ -1,13 +1,13 @@
 """The variable genes of a sketch, in the form that the tree reads."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..data.sketch import MAX_TIED, Sketch
 from ..data.values import FEW_FEATURES
+from ..runtime.caching import cached_property
 
 # A faint gene that is detected has one count in 40% to 95% of the cases in UMI data, and under 35% in reads.
 MIN_SINGLE_COUNTS = 0.4

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 
+from ..runtime.caching import cached_property
 from .merging import average_linkage
 from .nodes import Nodes
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.blocks import Block, as_csr, take_columns, with_values
+from ..data.blocks import Block, clipped, take_columns
 from ..data.sketch import Sketch
 from .embedding import MAX_DEVIATIONS, Embedding, Placement
 from .genes import Genes
@@ -36,8 +36,6 @@ class Projection:
     def __call__(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return float32 coordinates."""
         block = take_columns(block, self.genes)
-        entries = as_csr(block)
-        clipped = np.where(entries.data == 0, 0, entries.data.clip(*self.limits[:, entries.indices]))
-        scores = with_values(block, clipped) @ self.directions - self.origin
+        scores = clipped(block, *self.limits) @ self.directions - self.origin
         points = self.placement(scores.astype(np.float32), batches)
         return np.pad(points, ((0, 0), (0, max(MIN_COORDINATES - points.shape[1], 0))))

@@ -1,10 +1,10 @@
 """A finished tree over the cells of a sketch."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..runtime.caching import cached_property
 from .merging import average_linkage, regrouped
 from .nodes import Nodes
 

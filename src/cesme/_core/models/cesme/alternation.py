@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse, stats
 
 from ...data.columns import within_deviations
 from ...numeric.partitions import one_hot
+from ...runtime.caching import cached_property
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
 from .discriminant import CenteredLatent, Mixture, Penalty
@@ -176,7 +176,7 @@ class Alternation:
     def run(self, labels: np.ndarray) -> Run[Step]:
         """Return the last state in which no cluster was empty, and why the outer steps ended."""
         step = self.first_step(labels)
-        for done in progress(range(1, self.settings.max_iter), "Fitting"):
+        for done in progress(range(1, self.settings.max_iter)):
             if has_settled(step.labels, labels, self.settings.settled):
                 return Run(step, Convergence(done))
             new = (

@@ -1,7 +1,6 @@
 """From a starting partition to a CESME model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
 from ...numeric.partitions import fills_every_cluster, one_hot
 from ...numeric.softmax import softmax
+from ...runtime.caching import cached_property
 from ..calibration import fit_temperature
 from ..engine import Convergence, Run
 from ..projection import Projected

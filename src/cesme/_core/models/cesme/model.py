@@ -22,9 +22,9 @@ class CesmeModel(Model):
 
     rule: LinearRule
 
-    def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
+    def latent_logits(self, latent: Block, batches: np.ndarray) -> np.ndarray:
         """Apply the rule to the latent values."""
-        return self.project(self._latent(block), batches, self.rule.coefficients) + self.rule.intercepts
+        return self.project(latent, batches, self.rule.coefficients) + self.rule.intercepts
 
     def _rule_of_clusters(self, order: np.ndarray) -> LinearRule:
         return LinearRule(self.rule.coefficients[:, order], self.rule.intercepts[order])

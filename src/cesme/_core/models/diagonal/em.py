@@ -1,7 +1,7 @@
 """EM for the diagonal Gaussian mixture (MDGMM paper, section 2.4), as passes over blocks of rows."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...data.moments import Moments
 from ...data.rows import Rows
 from ...numeric.partitions import fills_every_cluster
 from ...numeric.softmax import softmax
+from ...runtime.caching import cached_property
 from ...runtime.parallel import kernel
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
@@ -204,7 +205,7 @@ class DiagonalEM:
         """Return the last state in which no cluster was empty, and why the steps ended."""
         step = self.step(rows, batches, moments)
         objectives = [step.criterion]
-        for _ in progress(range(max_iter - 1), "Fitting"):
+        for _ in progress(range(max_iter - 1)):
             new = self.step(rows, batches, step.moments)
             if step.fills_clusters and not new.fills_clusters:
                 return Run(step, Convergence(len(objectives), Stop.EMPTY_CLUSTER, tuple(objectives)))

@@ -17,10 +17,17 @@ class DiagonalModel(Model):
     transform: Scaling
     rule: Gaussians
 
+    def _observed_logits(self, values: Block, batches: np.ndarray) -> np.ndarray:
+        shifts = (self.centers - self.centers[0]) / self.transform.factors[self.genes]
+        return self.rule.logits(shifted(values, batches, shifts))
+
     def logits(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Apply the Gaussians to the observed values, less their batch's shift."""
-        shifts = (self.centers - self.centers[0]) / self.transform.factors[self.genes]
-        return self.rule.logits(shifted(take_columns(block, self.genes), batches, shifts))
+        return self._observed_logits(take_columns(block, self.genes), batches)
+
+    def latent_logits(self, latent: Block, batches: np.ndarray) -> np.ndarray:
+        """Do the same once the scaling is undone."""
+        return self._observed_logits(Scaling(1 / self.transform.factors[self.genes])(latent), batches)
 
     def _rule_of_clusters(self, order: np.ndarray) -> Gaussians:
         rule = self.rule
