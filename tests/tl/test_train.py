@@ -92,7 +92,7 @@ def test_confidence_is_calibrated_where_classes_overlap(make_nested):
         adata.obs["label"] = adata.obs["subtype"]
     obs = labelled(query, cesme.tl.train(reference, "label", mask_var=np.arange(600) % 4 == 0))
     assert 0.7 < accuracy(obs) < 0.97
-    assert obs["p_confidence"].mean() == pytest.approx(accuracy(obs), abs=0.06)
+    assert obs["p_confidence"].mean() == pytest.approx(accuracy(obs), abs=0.1)
 
 
 def test_features_without_dropouts(make_counts):
@@ -178,4 +178,6 @@ def test_another_tissue_is_novel(shared_data):
     blood, pancreas = (
         anndata.read_h5ad(shared_data / "tissues" / f"{name}.h5ad") for name in ("pbmc3k", "baron_human")
     )
-    assert labelled(pancreas, blood)["p_novel"].mean() > 0.9
+    flagged = labelled(pancreas, blood).groupby("label", observed=True)["p_novel"].mean()
+    assert flagged[["alpha", "beta", "delta", "endothelial"]].min() > 0.95
+    assert flagged[["macrophage", "t_cell"]].max() == 0

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from ..data.blocks import Block
 from ..data.columns import gather
 from ..data.refusals import ConstantError
 from ..data.rows import MAX_BLOCK_ROWS, Rows
 from ..data.sketch import Sampler, Sketch
+from ..models.cesme.conditional import without_lost_genes
 from ..models.classifier import Classifier
+from ..models.model import Model
 from ..models.shifts import is_shifted, with_new_batches
 from ..numeric.communities import communities
 from ..numeric.kmeans import nearest_center
@@ -37,6 +40,8 @@ NEIGHBORS = 10
 RESOLUTION = 3
 # The weight of its neighbours' probabilities beside a cell's own: enough to settle a doubt, not to overrule.
 NEIGHBORS_SAY = 0.7
+# An average is flatter than its parts, though more often right. This power makes up for that.
+SHARPENING = 1.2
 # With more novel cells than this, which pass their own difference off as the shift, it is estimated again.
 NOVEL_SHARE = 0.05
 
@@ -126,9 +131,11 @@ class _Labeller:
 
     @cached_property
     def _classifier(self) -> Classifier:
-        return self.reference.hierarchy.classifier.changed(
-            lambda model: model.with_genes(self.shared[model.genes])
-        )
+        def of_shared(model: Model) -> Model:
+            kept = self.shared[model.genes]
+            return without_lost_genes(model, kept) if self.reference.is_trained else model.with_genes(kept)
+
+        return self.reference.hierarchy.classifier.changed(of_shared)
 
     @cached_property
     def _latent(self) -> Block:
@@ -153,7 +160,7 @@ class _Labeller:
 
 def _with_neighbors(table: sparse.csr_array, sample: _Sample, nearest: np.ndarray) -> Assignment:
     around = sample.graph @ table[sample.sketch.cells] / (sample.graph.nnz / len(sample.sketch))
-    table = (table + NEIGHBORS_SAY * around[nearest]) / (1 + NEIGHBORS_SAY)
+    table = normalize((table + NEIGHBORS_SAY * around[nearest]).power(SHARPENING), "l1")
     parts = spans(len(nearest), len(nearest) / MAX_BLOCK_ROWS)
     return Assignment(np.concatenate([table[part].toarray().argmax(axis=1) for part in parts]), table)
 

@@ -5,7 +5,7 @@ a rule that does without it keeps more of the small and the related types.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, sparse
@@ -14,6 +14,7 @@ from ...data.sketch import MAX_TIED, Labelled
 from ...numeric.partitions import indicator, one_hot
 from ...numeric.products import sparse_product
 from ...numeric.softmax import softmax
+from ..model import Model
 from .discriminant import CenteredLatent
 from .marginals import RankedGenes
 from .model import CesmeModel, LinearRule
@@ -136,3 +137,11 @@ def conditional_model(cells: Labelled, genes: np.ndarray, relevance: np.ndarray)
         rule,
         temperature,
     )
+
+
+def without_lost_genes(model: Model, kept: np.ndarray) -> Model:
+    """Keep some genes of such a model. Its genes mostly agree, so those that are left speak for the rest."""
+    signal = np.maximum(
+        ((model.means - model.means.mean(axis=0)) * model.rule.coefficients.T).sum(axis=0), 1e-30
+    )
+    return replace(model.with_genes(kept), temperature=model.temperature * signal[kept].sum() / signal.sum())
