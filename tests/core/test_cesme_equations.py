@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import sparse, special, stats
 
 from cesme._core.models.cesme.alternation import Alternation
-from cesme._core.models.cesme.discriminant import CenteredLatent, Penalty
+from cesme._core.models.cesme.descent import Penalty
+from cesme._core.models.cesme.discriminant import CenteredLatent
 from cesme._core.models.cesme.marginals import RankedGenes
 from cesme._core.models.cesme.step import targets
 from cesme._presets import CESME_PRESETS
@@ -84,18 +85,19 @@ def test_default_transform_keeps_a_rare_marker():
     assert ranked.standardized(raw, np.ones(2), 0.0).values.toarray()[:7, 0].min() > 5
 
 
-@given(st.integers(0, 10_000))
-def test_m_step(seed):
-    X, labels, posterior = problem(seed)
+@given(st.integers(0, 10_000), st.sampled_from([20, 100]), st.sampled_from([1, 4]))
+def test_m_step(seed, p, n_batches):
+    X, labels, posterior = problem(seed, p=p)
     latent = latent_of(X, posterior)[1]
-    data = CenteredLatent(latent, np.zeros(len(X), int), labels)
-    weights, means, covariance = m_step(latent.values.toarray() - latent.mean, posterior)
+    batches = np.arange(len(X)) % n_batches
+    data = CenteredLatent(latent, batches, labels)
+    weights, means, covariance = m_step(latent.values.toarray() - data.centers[batches], posterior)
     mixture = data.maximize(posterior)
-    data.admit(np.arange(10))
-    data.admit(np.arange(40))
+    within = data.within(mixture, np.arange(p))
     np.testing.assert_allclose(mixture.weights, weights)
     np.testing.assert_allclose(mixture.means, means, atol=1e-5)
-    np.testing.assert_allclose(mixture.within(data.second_moments, data.genes), covariance, atol=1e-5)
+    np.testing.assert_allclose((within.left @ within.right.T).toarray(), covariance, atol=1e-5)
+    np.testing.assert_allclose(within.diagonal, np.diag(covariance), atol=1e-5)
 
 
 @given(st.integers(0, 10_000), st.booleans(), st.sampled_from([40, 400]))

@@ -51,7 +51,7 @@ def test_gathering_cells_and_multiplying_by_them(seed, container):
     X, cells, right = values(rng), rng.permutation(40)[:15], rng.normal(size=(15, 3))
     gathered = gather(Rows.of(container(X)), cells)
     np.testing.assert_array_equal(gathered.toarray(), X[cells])
-    np.testing.assert_allclose(cross(gathered, right), X[cells].T @ right, atol=1e-5)
+    np.testing.assert_allclose(cross(gathered.tocsc(), right), X[cells].T @ right, atol=1e-5)
 
 
 @given(seeds, containers)

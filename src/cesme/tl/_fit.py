@@ -1,6 +1,7 @@
 """What `cluster` and `mdgmm` both do: validate, read, fit, write and log."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._core.fit.fitting import Fit
 from .._core.fit.outputs import Labelling, LatentValues, latent_values
 from .._core.fit.profile import Profile
 from .._core.fit.refining import refine
-from .._core.runtime.parallel import working
+from .._core.runtime.parallel import side_by_side, working
 from .._estimators import CESME, MDGMM
 from .._plans import fit_rows
 from .._saved.model import SavedModel
@@ -51,21 +52,19 @@ def _fit(
     known, batches = np.unique(batches, return_inverse=True)
     with cells.source.naming_errors(rows.keep):
         fit = fit_rows(estimator.method, estimator.get_params(), rows, cells.mask, batches)
-    latent = latent_values(rows, fit.model, batches, with_layer=options.latent)
-    embedding = rows.stack(fit.blind_choice.projection, batches)
-    hierarchy, count = refine(fit, rows, batches), len(fit.model.means)
+    # The passes are free of the interpreter's lock, which the subtypes mostly hold.
+    hierarchy, latent, embedding = side_by_side(
+        partial(refine, fit, rows, batches),
+        partial(latent_values, rows, fit.model, batches, with_layer=options.latent),
+        partial(rows.stack, fit.blind_choice.projection, batches),
+    )
+    count = len(fit.model.means)
     if restriction is None:
         names = np.arange(count).astype(str).astype(object)
-        return _Result(
-            fit,
-            None,
-            embedding,
-            latent,
-            Labelling.of(hierarchy, rows, batches),
-            names,
-            cells.scale(fit.sketch),
-            fit.sketch.variable_genes,
+        labelling, scale = side_by_side(
+            partial(Labelling.of, hierarchy, rows, batches), partial(cells.scale, fit.sketch)
         )
+        return _Result(fit, None, embedding, latent, labelling, names, scale, fit.sketch.variable_genes)
 
     renumbered = hierarchy.classifier.changed(lambda model: model.with_batches(known, len(cells.batch_names)))
     with cells.source.naming_errors(cells.rows.keep):

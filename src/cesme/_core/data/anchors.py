@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from ..numeric.kmeans import nearest_center
+from ..numeric.products import block_product
 from .blocks import Block, take_columns
 from .rows import Rows
 
@@ -14,7 +15,7 @@ CACHED_CELLS = 500
 
 def _nearest(genes: np.ndarray, loadings: np.ndarray, anchors: np.ndarray, block: Block) -> np.ndarray:
     center = anchors.mean(axis=0)
-    points = (take_columns(block, genes) @ loadings - center).astype(np.float32)
+    points = (block_product(take_columns(block, genes), loadings) - center).astype(np.float32)
     anchors = (anchors - center).astype(np.float32)
     parts = np.array_split(points, len(points) // CACHED_CELLS + 1)
     return np.concatenate([nearest_center(part, anchors) for part in parts])

@@ -1,55 +1,24 @@
-"""A sample of cells held gene by gene, as a CSC matrix: reading it, and products with it."""
+"""A sample of cells: reading it, and products with its genes as a CSC matrix."""
 
 import numpy as np
 from scipy import sparse
 
 from ..numeric.partitions import compact, one_hot
-from ..runtime.parallel import MAX_PARTS, PRODUCT_ENTRIES, for_spans, kernel
-from .blocks import Block, as_csr
+from ..numeric.products import sparse_product
+from ..runtime.parallel import for_spans, kernel
+from .blocks import Block, as_csr, csr_of
 from .rows import BLOCK_ENTRIES, Rows
-
-
-@kernel
-def _count(values: np.ndarray, genes: np.ndarray, counts: np.ndarray) -> None:
-    for entry in range(len(values)):
-        counts[np.uint32(genes[entry])] += values[entry] != 0
-
-
-@kernel
-def _transpose(
-    values: np.ndarray,
-    genes: np.ndarray,
-    indptr: np.ndarray,
-    order: np.ndarray,
-    places: np.ndarray,
-    out: np.ndarray,
-    cells: np.ndarray,
-) -> None:
-    """Append the non-zeros of some rows to their genes' columns, whose next free places are `places`."""
-    for cell in range(len(order)):
-        for entry in range(np.uint64(indptr[order[cell]]), np.uint64(indptr[order[cell] + 1])):
-            if values[entry] != 0:
-                gene = np.uint32(genes[entry])
-                out[places[gene]], cells[places[gene]] = values[entry], cell
-                places[gene] += 1
 
 
 def _kept_rows(block: Block, keep: np.ndarray) -> sparse.csr_array:
     return as_csr(block if keep.all() else block[keep])
 
 
-def gather(rows: Rows, cells: np.ndarray) -> sparse.csc_array:
-    """Read some cells, in the given order, as a float64 matrix with no explicit zeros."""
+def gather(rows: Rows, cells: np.ndarray) -> sparse.csr_array:
+    """Read some cells, in the given order."""
     wanted = np.zeros(rows.shape[0], dtype=bool)
     wanted[cells] = True
-    matrix = sparse.vstack(list(rows.map(_kept_rows, wanted)), format="csr")
-    counts = np.zeros(rows.shape[1] + 1, np.uint32)
-    _count(matrix.data, matrix.indices, counts[1:])
-    starts = counts.cumsum(dtype=np.uint32)
-    values, owners = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
-    order = np.argsort(np.argsort(cells))
-    _transpose(matrix.data, matrix.indices, matrix.indptr, order, starts.copy(), values, owners)
-    return sparse.csc_array((values, owners, starts.astype(np.int32)), (len(cells), rows.shape[1]))
+    return sparse.vstack(list(rows.map(_kept_rows, wanted)), format="csr")[np.argsort(np.argsort(cells))]
 
 
 @kernel
@@ -80,29 +49,11 @@ def centered_columns(matrix: sparse.csc_array, genes: np.ndarray, mean: np.ndarr
     return out
 
 
-@kernel
-def _cross(
-    values: np.ndarray, cells: np.ndarray, indptr: np.ndarray, right: np.ndarray, out: np.ndarray
-) -> None:
-    for gene in range(len(out)):
-        for column in range(len(right)):
-            total, weights = 0.0, right[column]
-            for entry in range(np.uint64(indptr[gene]), np.uint64(indptr[gene + 1])):
-                total += values[entry] * weights[np.uint32(cells[entry])]
-            out[gene, column] = total
-
-
 def cross(matrix: sparse.csc_array, right: np.ndarray) -> np.ndarray:
-    """Return matrix' @ right, on all threads."""
-    out, right = np.empty((matrix.shape[1], right.shape[1])), np.ascontiguousarray(right.T, np.float32)
-    for_spans(
-        lambda part: _cross(
-            matrix.data, matrix.indices, matrix.indptr[part.start : part.stop + 1], right, out[part]
-        ),
-        len(out),
-        min(matrix.nnz * len(right) / PRODUCT_ENTRIES, MAX_PARTS),
+    """Return matrix' @ right in float64."""
+    return sparse_product(
+        csr_of(matrix.data, matrix.indices, matrix.indptr, matrix.shape[0]), right, np.float64
     )
-    return out
 
 
 def within_deviations(matrix: sparse.csc_array, variance: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
+from .blocks import Block, detected
 from .census import LOG_SCALES, Census
 from .depth import Prepared, cell_totals, normalized, rescaled, without_negatives
-from .logs import unlogged
+from .logs import converted
 from .rows import Rows
 from .sketch import Sketch
 from .values import FEW_FEATURES, Kind, Values
@@ -60,27 +60,30 @@ class Scale:
         cls, values: Values, prepared: Prepared, sketch: Sketch, recorded_target: float = np.nan
     ) -> "Scale":
         """Describe a sketch of prepared values."""
-        matrix, weights = sketch.values, sketch.weights / sketch.weights.sum()
+        matrix, weights = sketch.by_cell, sketch.weights / sketch.weights.sum()
         if values.kind is Kind.SCALED or prepared.log_scale == 0:
             kind, nothing = (
                 "signed" if values.kind is Kind.SCALED else "unlogged",
                 np.zeros((2, matrix.shape[1])),
             )
             return cls(kind, np.nan, nothing[0], 0.0, 1.0, nothing)
-        in_depth, log_scale = np.isin(np.arange(matrix.shape[1]), values.genes), prepared.log_scale
+        in_depth, log_scale = (
+            np.isin(np.arange(matrix.shape[1]), values.genes).astype(float),
+            prepared.log_scale,
+        )
 
-        def holding(data: np.ndarray) -> sparse.csc_array:
-            return sparse.csc_array((data, matrix.indices, matrix.indptr), matrix.shape)
+        def without_logs(own: float) -> Block:
+            return converted(matrix, own, np.ones(len(sketch)), 0)
 
         if np.isnan(log_scale):
-            log_scale = _even_scale([holding(unlogged(matrix.data, own)) @ in_depth for own in LOG_SCALES])
-        abundances = holding(unlogged(matrix.data, np.nan_to_num(log_scale, nan=1)))
+            log_scale = _even_scale([without_logs(own) @ in_depth for own in LOG_SCALES])
+        abundances = without_logs(np.nan_to_num(log_scale, nan=1))
         totals = abundances @ in_depth
         # A corrupted value must not set a gene's mass.
         usual = weights * np.minimum(np.quantile(totals, 0.99) / np.maximum(totals, 1e-300), 1)
         is_even = not np.isnan(log_scale) and _unevenness(totals) < EVEN_TOTALS
         target = recorded_target / prepared.divisor if np.isnan(prepared.target) else prepared.target
-        levels = np.array([weights @ matrix, weights @ holding(matrix.data > 0)], np.float32)
+        levels = np.array([weights @ matrix, weights @ detected(matrix)], np.float32)
         masses = np.where(in_depth, usual @ abundances, np.nan)
         return cls("even" if is_even else "logged", target, masses, log_scale, prepared.divisor, levels)
 

@@ -1,9 +1,7 @@
 """The in-memory sample that a fit works on, in an order derived from the values alone."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -11,10 +9,10 @@ from scipy import ndimage, sparse
 from ..runtime.caching import cached_property
 from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
-from .batches import members_of
+from .blocks import take_columns
 from .columns import centered_columns, gather
 from .refusals import ConstantError
-from .rows import Rows
+from .rows import Reading, Rows
 from .sampling import TINY, Sample, Survey, even_sample
 
 # The customary number of variable genes; 1,000 and 4,000 score the same or lower.
@@ -34,34 +32,38 @@ MAX_SCALED_TIES = 0.95
 
 
 @kernel
-def _describe(values: np.ndarray, indptr: np.ndarray, n_cells: int) -> np.ndarray:
-    """Return each gene's mean, variance, and share of cells tied at its lowest value."""
-    result = np.zeros((3, len(indptr) - 1))
-    for gene in range(len(indptr) - 1):
-        column = values[indptr[gene] : indptr[gene + 1]]
-        zeros = n_cells - len(column)
-        total, lowest = 0.0, np.inf
-        for value in column:
-            total += value
-            lowest = min(lowest, value)
-        mean = total / n_cells
-        squares, tied = zeros * mean * mean, 0
-        for value in column:
-            squares += (value - mean) ** 2
-            tied += value == lowest
-        tied = zeros if zeros and lowest > 0 else tied
-        result[0, gene] = mean
-        result[1, gene] = squares / n_cells
-        result[2, gene] = (tied > 1) * tied / n_cells
-    return result
+def _sum_genes(values: np.ndarray, genes: np.ndarray, sums: np.ndarray) -> None:
+    """Keep each gene's count, first value, sum and squares about that, lowest value, and ties at it."""
+    for entry in range(len(values)):
+        gene, value = np.uint32(genes[entry]), np.float64(values[entry])
+        count, lowest = sums[gene, 0], sums[gene, 4]
+        origin = sums[gene, 1] if count else value
+        sums[gene, 0], sums[gene, 1] = count + 1, origin
+        sums[gene, 2] += value - origin
+        sums[gene, 3] += (value - origin) ** 2
+        sums[gene, 4] = min(lowest, value)
+        sums[gene, 5] = sums[gene, 5] * (value >= lowest) + (value <= lowest)
+
+
+def _describe(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each gene's number of non-zeros, mean, variance, and share of cells tied at its lowest value."""
+    n_cells, sums = matrix.shape[0], np.zeros((matrix.shape[1], 6))
+    sums[:, 4] = np.inf
+    _sum_genes(matrix.data, matrix.indices, sums)
+    counts, origins, totals, squares, lowest, ties = sums.T
+    offsets, zeros = totals / np.maximum(counts, 1), n_cells - counts
+    levels = origins + offsets
+    variance = (np.maximum(squares - totals * offsets, 0) + levels**2 * counts * zeros / n_cells) / n_cells
+    ties = np.where((zeros > 0) & (lowest > 0), zeros, ties)
+    return counts, levels * (counts / n_cells), variance * (ties < n_cells), (ties > 1) * ties / n_cells
 
 
 @dataclass(frozen=True)
 class Sketch:
     """All cells of a small matrix, or a sample of a large one that favours unusual cells."""
 
-    #: Float64, every gene in its original place, no explicit zeros.
-    values: sparse.csc_array
+    #: Every gene in its original place, with no explicit zeros.
+    by_cell: sparse.csr_array
     #: The position of each row among all cells.
     cells: np.ndarray
     #: How many cells each row stands for.
@@ -71,6 +73,8 @@ class Sketch:
     n_batches: int
     #: The genes that may be fitted (not masked, not constant), by rising mean.
     genes: np.ndarray
+    #: Each gene's number of non-zeros.
+    counts: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
     #: Each gene's share of cells tied at its lowest value, which is zero unless the data are scaled.
@@ -79,12 +83,25 @@ class Sketch:
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def rows(self) -> Rows:
+        """The cells, for a pass over them."""
+        return Rows(self.by_cell, reading=Reading(tidy=True))
+
+    def columns(self, genes: np.ndarray | None = None) -> sparse.csc_array:
+        """Return some distinct genes, or all, in float64."""
+        own = self.by_cell if genes is None else take_columns(self.by_cell, genes)
+        assert not isinstance(own, np.ndarray)
+        result = own.tocsc()
+        result.data = result.data.astype(np.float64, copy=False)
+        return result
+
     def centered(self, genes: np.ndarray) -> np.ndarray:
         """Return some genes as a dense, centred float32 matrix, cells by genes."""
         require_memory(
             8 * len(genes) * len(self), "A start on this many genes", "Pass fewer genes with mask_var."
         )
-        return centered_columns(self.values, genes, self.mean).T
+        return centered_columns(self.columns(genes), np.arange(len(genes)), self.mean[genes]).T
 
     @cached_property
     def variable_genes(self) -> np.ndarray:
@@ -101,20 +118,13 @@ class Sketch:
         # With dropouts the difference would favour the loudest genes, such as the ribosomal ones.
         excess = variance / trend if np.median(tied) > MAX_TIED else 1 + (variance - trend) / np.median(trend)
         # A gene in one or two cells marks no type, and has the ratio that chance gives it.
-        excess[np.diff(self.values.indptr)[self.genes] < MIN_CELLS] = -np.inf
+        excess[self.counts[self.genes] < MIN_CELLS] = -np.inf
         return self.genes[excess >= np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE]
-
-    def rows_of(self, genes: np.ndarray) -> Rows:
-        """Return the cells as rows in which only some ascending genes are filled in."""
-        own = self.values[:, genes].tocsr()
-        return Rows(
-            sparse.csr_array((own.data, genes.astype(np.int32)[own.indices], own.indptr), self.values.shape)
-        )
 
     def part(self, rows: np.ndarray, weights: np.ndarray) -> "Sketch":
         """Return the sketch of some of the rows, each standing for `weights` cells."""
         return _sketch(
-            self.values[rows],
+            self.by_cell[rows],
             Sample(self.cells[rows], weights),
             self.batches[rows],
             self.n_batches,
@@ -134,19 +144,11 @@ class Labelled:
         """Each cluster's share of all the cells that the sketch stands for."""
         return np.bincount(self.labels, self.sketch.weights) / self.sketch.weights.sum()
 
-    def clusters(self) -> list[tuple[np.ndarray, Callable[[], Sketch | None]]]:
-        """Return each cluster's rows, and a function that makes their sketch; None if they are all alike."""
-        sketch, by_cell = self.sketch, self.sketch.values.tocsr()
-
-        def part(rows: np.ndarray) -> Sketch | None:
-            sample = Sample(sketch.cells[rows], sketch.weights[rows])
-            with suppress(ConstantError):
-                return _sketch(
-                    by_cell[rows].tocsc(), sample, sketch.batches[rows], sketch.n_batches, sketch.genes
-                )
-            return None
-
-        return [(rows, partial(part, rows)) for rows in members_of(self.labels)]
+    def cluster(self, rows: np.ndarray) -> Sketch | None:
+        """Return the sketch of one cluster's `rows`; None if they are all alike."""
+        with suppress(ConstantError):
+            return self.sketch.part(rows, self.sketch.weights[rows])
+        return None
 
     def thinned(self, size: int) -> tuple[Sketch, np.ndarray]:
         """Return a sketch of at most `size` of the rows, drawn evenly from the clusters, and their places."""
@@ -160,18 +162,19 @@ class Labelled:
 
 
 def _sketch(
-    values: sparse.csc_array, sample: Sample, batches: np.ndarray, n_batches: int, genes: np.ndarray
+    values: sparse.csr_array, sample: Sample, batches: np.ndarray, n_batches: int, genes: np.ndarray
 ) -> Sketch:
     """Describe the values of a sample; `genes` are the candidates, in the order that breaks ties."""
-    mean, variance, tied = _describe(values.data, values.indptr, len(sample.cells))
-    variance[tied == 1] = 0
+    counts, mean, variance, tied = _describe(values)
     genes = genes[variance[genes] > 0]
     if not len(genes):
         raise ConstantError(
             "At least 2 cells that differ are needed, but every gene is constant over these cells."
         )
     genes = genes[np.argsort(mean[genes], kind="stable")]
-    return Sketch(values, sample.cells, sample.weights, batches, n_batches, genes, mean, variance, tied)
+    return Sketch(
+        values, sample.cells, sample.weights, batches, n_batches, genes, counts, mean, variance, tied
+    )
 
 
 @dataclass(frozen=True)

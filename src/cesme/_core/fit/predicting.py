@@ -76,10 +76,6 @@ class _Sample:
     sketch: Sketch
 
     @cached_property
-    def block(self) -> sparse.csr_array:
-        return self.sketch.values.tocsr()
-
-    @cached_property
     def genes(self) -> Genes:
         return Genes.of(self.sketch)
 
@@ -170,7 +166,7 @@ def _comparison(
 ) -> Comparison:
     """Set the sample's groups beside the types that their cells were given."""
     groups, types = sample.groups, reference.profile
-    profile = Profile.read(Rows(sample.block), groups, groups.max() + 1)
+    profile = Profile.read(sample.sketch.rows, groups, groups.max() + 1)
     table = np.zeros((len(profile.sizes), len(types.sizes)))
     np.add.at(table, (groups, reference.hierarchy.types[leaves]), 1)
     shares, genes = table / profile.sizes[:, None], reference.genes[shared[reference.genes]]
@@ -198,10 +194,10 @@ def predict_rows(
         sample = _Sample(Sampler(rows, shared, own, SEED).draw(size, own if own.any() else None))
     except ConstantError:
         first = np.zeros(1, dtype=int)
-        labeller = _Labeller(reference, shared, rows, batches, gather(rows, first).tocsr(), first, declared)
+        labeller = _Labeller(reference, shared, rows, batches, gather(rows, first), first, declared)
         return Prediction(labeller.assign(np.ones(1)), np.zeros(len(batches), dtype=bool), shifted=False)
     sketch = sample.sketch
-    labeller = _Labeller(reference, shared, rows, batches, sample.block, sketch.cells, declared)
+    labeller = _Labeller(reference, shared, rows, batches, sketch.by_cell, sketch.cells, declared)
     groups, assignment = side_by_side(lambda: sample.groups, lambda: labeller.assign(sketch.weights))
 
     def judge() -> np.ndarray:

@@ -1,19 +1,19 @@
 """From a fit's clusters to a hierarchy: how they relate, how far they reach, and their subtypes."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ..data.batches import members_of
 from ..data.rows import Rows
-from ..data.sketch import Labelled, Sketch
+from ..data.sketch import Labelled
 from ..models.classifier import Classifier
 from ..models.reach import Reach
-from ..numeric.components import MAX_COMPONENTS
 from ..numeric.ward import ward_merges
-from ..runtime.parallel import thread_map
+from ..runtime.parallel import side_by_side
 from ..tree.drafts import SEED
-from ..tree.embedding import embed_halves
+from ..tree.embedding import TISSUE_HALF, embed_halves
 from ..tree.genes import Genes
 from ..tree.nodes import Nodes
 from ..tree.relations import relate
@@ -38,7 +38,7 @@ def _types(fit: Fit, cells: Labelled, *, given: bool) -> Hierarchy:
     genes, rng, labels = Genes.of(sketch), np.random.default_rng(SEED), cells.labels[rows]
     halves, axes = [], np.eye(len(genes.mean))
     if not genes.are_few:
-        halves = embed_halves(genes, sketch.batches, MAX_COMPONENTS // 2, rng)
+        halves = embed_halves(genes, sketch.batches, TISSUE_HALF, rng)
         axes = np.hstack([half.loadings for half in halves]) * genes.deviation[:, None]
     reach = Reach.of(Labelled(sketch, labels), fit.model.transform, sketch.variable_genes, axes)
     judge = fit.blind_choice
@@ -51,14 +51,10 @@ def _types(fit: Fit, cells: Labelled, *, given: bool) -> Hierarchy:
 
 
 def _subtypes(
-    fit: Fit,
-    rows: Rows,
-    batches: np.ndarray,
-    places: np.ndarray,
-    make_sketch: Callable[[], Sketch | None],
+    fit: Fit, rows: Rows, batches: np.ndarray, cells: Labelled, places: np.ndarray
 ) -> Hierarchy | None:
     """Return the hierarchy inside the type whose cells stand at `places` among the fit's, if it has one."""
-    sketch, plan = make_sketch(), fit.plan
+    sketch, plan = cells.cluster(places), fit.plan
     if sketch is None or (division := divide(sketch)) is None:
         return None
     assert plan.nested is not None
@@ -68,7 +64,7 @@ def _subtypes(
         inside = fit.labels == fit.labels[sketch.cells[0]]
         rows, batches = rows.of_cells(inside), batches[inside]
     else:
-        rows, batches = sketch.rows_of(model.genes), sketch.batches
+        rows, batches = sketch.rows, sketch.batches
     kept, _ = large_clusters(model, rows, batches, max(plan.min_cluster_size, MIN_SUBTYPE_CELLS))
     if len(kept) < 2:
         return None
@@ -87,10 +83,10 @@ def refine(fit: Fit, rows: Rows, batches: np.ndarray, *, given: bool = False) ->
     """
     count = len(fit.model.means)
     cells = Labelled(fit.cells, _with_every_cluster(fit.labels[fit.cells.cells], count))
-    types = _types(fit, cells, given=given)
     if fit.plan.nested is None:
-        return types
-    found = thread_map(lambda cluster: _subtypes(fit, rows, batches, *cluster), cells.clusters())
+        return _types(fit, cells, given=given)
+    jobs = (partial(_subtypes, fit, rows, batches, cells, places) for places in members_of(cells.labels))
+    types, *found = side_by_side(partial(_types, fit, cells, given=given), *jobs)
     branches = {cluster: branch for cluster, branch in enumerate(found) if branch is not None}
     sizes = [len(branches[cluster].types) if cluster in branches else 1 for cluster in range(count)]
     return types.with_branches(branches, np.repeat(np.arange(count), sizes))

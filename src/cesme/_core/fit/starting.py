@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.batches import center_batches
+from ..data.batches import center_batches, members_of
 from ..data.sketch import Labelled, Sketch
 from ..data.values import FEW_FEATURES
 from ..numeric.components import principal_components
@@ -29,7 +29,7 @@ DEEPEST = 4
 
 def _finer(cells: Labelled, n_clusters: int) -> np.ndarray | None:
     """Return the types with their strongest subtypes, as a cut of the finished tree has them, if enough."""
-    found = list(thread_map(lambda cluster: (cluster[0], divide(cluster[1]())), cells.clusters()))
+    found = list(thread_map(lambda rows: (rows, divide(cells.cluster(rows))), members_of(cells.labels)))
     divisions = [(rows, division) for rows, division in found if division is not None]
     strengths = [
         (-value, place) for place, (_, own) in enumerate(divisions) for value in own.lineage.splits.strength
@@ -84,6 +84,6 @@ class TreeStarts(Starts):
         if len(self.sketch) <= CHEAP_EXACT_CELLS:
             return partitions + self.ensemble(n_clusters)
         # Two components per feature, low and high, cost the same at any number of clusters.
-        votes = feature_partitions(self.sketch.values[:, self.genes], 2).astype(np.float32).T
+        votes = feature_partitions(self.sketch.columns(self.genes), 2).astype(np.float32).T
         votes = center_batches(votes - votes.mean(axis=0), self.sketch.batches)
         return [*partitions, kmeans(principal_components(votes, n_clusters, self.rng), n_clusters, self.rng)]

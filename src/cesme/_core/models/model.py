@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.blocks import Block, take_columns
+from ..numeric.products import block_product
 from ..runtime.caching import cached_property
 from .transform import Scaling, Transform
 
@@ -37,7 +38,7 @@ class Model(ABC):
 
     def project(self, latent: Block, batches: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """Centre the latent values of `genes`, and multiply them by `directions`."""
-        return latent @ directions - (self.centers @ directions)[batches]
+        return block_product(latent, directions) - (self.centers @ directions)[batches]
 
     def coordinates(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return the discriminant coordinates."""

@@ -37,9 +37,9 @@ class Reach(Model):
     ) -> "Reach":
         """Measure clusters, each of which has a cell, in the span of `axes`."""
         sketch, labels = cells.sketch, cells.labels
-        latent = Latent.under(transform.subset(genes), sketch.values[:, genes])
+        latent = Latent.under(transform.subset(genes), sketch.columns(genes))
         data = CenteredLatent(latent, sketch.batches, labels)
-        points = latent.values @ axes - (data.centers @ axes)[sketch.batches]
+        points = data.project(axes).astype(np.float64)
         residuals = points - centroids(points, labels)[labels]
         inliers = residuals
         for _ in range(2):  # the second round leaves out the strangers, who would widen their own direction

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
 from ..runtime.parallel import product
 
@@ -19,6 +20,8 @@ MAX_COMPONENTS = 50
 N_PRINCIPAL_AXES = 10
 # Directions with less than this share of the largest one's squared length are rounding noise.
 ROUNDING = 1e-10
+# Above the rounding errors of float32 cosines, so that their matrix stays positive definite.
+JITTER = 1e-4
 
 Product = Callable[[np.ndarray], np.ndarray]
 
@@ -37,36 +40,55 @@ def _eigen(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 
+def _cosines(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cosines between columns, and one over their lengths; 0 for a column of zeros."""
+    products = (vectors.T @ vectors).astype(np.float64)
+    lengths = np.sqrt(np.diag(products))
+    factors = np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0)
+    return products * factors * factors[:, None], factors
+
+
 def orthonormal(vectors: np.ndarray) -> np.ndarray:
     """Return a float32 basis of the columns' span."""
-    vectors = vectors / (np.linalg.norm(vectors, axis=0).astype(np.float64) + 1e-300)
-    values, rotation = _eigen(vectors.T @ vectors)
+    vectors = vectors.astype(np.float64)
+    cosines, factors = _cosines(vectors)
+    values, rotation = _eigen(cosines)
     kept = values >= ROUNDING * values[0]
-    return (vectors @ (rotation[:, kept] / np.sqrt(values[kept] + 1e-300))).astype(np.float32)
+    return (vectors @ (factors[:, None] * rotation[:, kept] / np.sqrt(values[kept] + 1e-300))).astype(
+        np.float32
+    )
+
+
+def _conditioned(vectors: np.ndarray) -> np.ndarray:
+    """Return nearly orthonormal columns of the same span, in a fifth of the time."""
+    cosines, factors = _cosines(vectors)
+    lower = np.linalg.cholesky(cosines + JITTER * np.eye(len(cosines)))
+    return vectors @ (linalg.lapack.dtrtri(lower, lower=True)[0] * factors).T.astype(np.float32)
 
 
 def subspace_iteration(
     times: Product, transposed_times: Product, scores: np.ndarray, steps: int
 ) -> Components:
     """Find the leading components of a centred matrix, from a guess at the cells' scores."""
-    for _ in range(steps):
-        basis = orthonormal(transposed_times(scores))
-        scores = times(basis)
+    for _ in range(steps - 1):
+        scores = times(_conditioned(transposed_times(scores)))
+    basis = orthonormal(transposed_times(scores))
+    scores = times(basis)
     squares, rotation = _eigen(scores.T @ scores)
     rotation = rotation.astype(np.float32)
     return Components(basis @ rotation, scores @ rotation, squares / len(scores))
 
 
-def random_scores(n_cells: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return a start from which `subspace_iteration` finds `count` components."""
-    return rng.standard_normal((n_cells, min(count + EXTRA_DIRECTIONS, n_cells)), np.float32)
+def random_scores(n_cells: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a start for `subspace_iteration`."""
+    return rng.standard_normal((n_cells, min(width, n_cells)), np.float32)
 
 
 def principal_components(matrix: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return the cells' scores on the leading singular directions of a dense matrix."""
     count = min(count, *matrix.shape)
     if min(matrix.shape) > EXACT_SIZE:
-        start = random_scores(len(matrix), count, rng)
+        start = random_scores(len(matrix), count + EXTRA_DIRECTIONS, rng)
         found = subspace_iteration(partial(product, matrix), partial(product, matrix.T), start, ITERATIONS)
         return found.scores[:, :count]
     wide = len(matrix) <= matrix.shape[1]

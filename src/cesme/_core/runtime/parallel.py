@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, reduce
 from itertools import pairwise
 from operator import add
@@ -14,6 +13,7 @@ import numba
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from .helpers import Helpers
 from .progress import progress, progress_bar
 
 T = TypeVar("T")
@@ -38,29 +38,16 @@ def _n_threads() -> int:
 
 
 def thread_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
-    """Apply a function to each item on numba's number of threads, yielding results in order.
-
-    The caller takes the first item and any that no helper has begun, so maps can be nested with no more
-    threads and no deadlock. Put the longest item first.
-    """
+    """Apply a function to each item on numba's number of threads, yielding results in order."""
     if min(_n_threads(), len(items)) <= 1:
         return progress(map(function, items))
     return progress(_shared_map(function, items))
 
 
 def _shared_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
-    with _THREADS as helpers:
-        offered = {place: helpers.submit(function, items[place]) for place in range(1, len(items))}
-        try:
-            own, ahead = {0: function(items[0])}, 1
-            for place in range(len(items)):
-                while place not in own and not offered[place].done() and ahead < len(items):
-                    if ahead >= place and offered[ahead].cancel():
-                        own[ahead] = function(items[ahead])
-                    ahead += 1
-                yield own.pop(place) if place in own else offered.pop(place).result()
-        finally:
-            wait([future for future in offered.values() if not future.cancel()])
+    # Inside a call nothing is entered, so that a map which an error leaves half read holds nothing.
+    with _THREADS if (current := _THREADS.helpers) is None else nullcontext(current) as helpers:
+        yield from helpers.map(function, items)
 
 
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
@@ -106,25 +93,27 @@ class _Threads:
 
     def __init__(self) -> None:
         self._lock, self._users, self._limits = Lock(), 0, ExitStack()
+        self.helpers: Helpers | None = None
 
-    def __enter__(self) -> ThreadPoolExecutor:
+    def __enter__(self) -> Helpers:
         with self._lock:
-            if not self._users:
+            if self.helpers is None:
                 self._limits.enter_context(_controller().limit(limits=1, user_api="blas"))
-                self._helpers = ThreadPoolExecutor(max(_n_threads() - 1, 1))
+                self.helpers = Helpers(_n_threads() - 1)
             self._users += 1
-            return self._helpers
+            return self.helpers
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users = max(self._users - 1, 0)
-            if not self._users:
-                self._helpers.shutdown(wait=False)
+            if not self._users and self.helpers is not None:
+                self.helpers.dismiss()
+                self.helpers = None
                 self._limits.close()
 
     def forget_other_threads(self) -> None:
         """Start afresh in a forked child, where the threads that were fitting do not exist."""
-        self._lock, self._users = Lock(), 0
+        self._lock, self._users, self.helpers = Lock(), 0, None
         self._limits.close()
 
 

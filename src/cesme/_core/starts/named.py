@@ -55,7 +55,7 @@ class Starts:
 
     def ensemble(self, n_clusters: int) -> list[np.ndarray]:
         """Run Ward's method on the one-hot table H of per-feature labels, whose HH' is the co-association."""
-        labels = feature_partitions(self.sketch.values[:, self.genes], n_clusters)
+        labels = feature_partitions(self.sketch.columns(self.genes), n_clusters)
         if len(self.sketch) <= EXACT_WARD_CELLS:
             return [ward_from_gram(co_association(labels), n_clusters)]
         require_memory(5 * n_clusters * labels.size, "The ensemble", "Pass fewer genes with mask_var.")

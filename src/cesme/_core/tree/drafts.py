@@ -1,6 +1,7 @@
 """Several draft trees on one neighbour graph, and their average, which is steadier than any one."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from ..numeric.communities import communities, contract
 from ..numeric.neighbors import neighbor_graph, shared_neighbors
 from ..numeric.partitions import centroids
 from ..runtime.caching import cached_property
-from ..runtime.parallel import thread_map
+from ..runtime.parallel import side_by_side
 from .genes import Genes
 from .merging import merge_leaves, regrouped
 from .nodes import Nodes
@@ -85,12 +86,16 @@ class Graph:
         """Grow the drafts; `genes` are those that can be on or off, if any."""
         points = self.points.astype(np.float64)
 
-        def draft(job: tuple[float, np.random.Generator]) -> Draft:
-            leaves = self.leaves(*job)
+        def draft(resolution: float, rng: np.random.Generator) -> Draft:
+            leaves = self.leaves(resolution, rng)
             links = self.links(leaves)
             nodes = merge_leaves(links, centroids(points, leaves), np.bincount(leaves))
             return Draft(leaves, nodes, Evidence.of(nodes, leaves, links, points, weights, genes))
 
-        leaves = self.leaves(LEAF_RESOLUTION, rng)
-        jobs = list(zip(DRAFT_RESOLUTIONS, rng.spawn(len(DRAFT_RESOLUTIONS)), strict=True))
-        return Drafts(self.points, weights, leaves, list(thread_map(draft, jobs)))
+        self._shared  # noqa: B018 - once, before the threads ask for it
+        jobs = (
+            partial(draft, *job)
+            for job in zip(DRAFT_RESOLUTIONS, rng.spawn(len(DRAFT_RESOLUTIONS)), strict=True)
+        )
+        *drafts, leaves = side_by_side(*jobs, partial(self.leaves, LEAF_RESOLUTION, rng))
+        return Drafts(self.points, weights, leaves, drafts)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ..data.alignment import Alignment, align
+from ..data.blocks import csr_of
 from ..numeric.components import (
     MAX_COMPONENTS,
     Components,
@@ -22,8 +23,6 @@ MAX_DEVIATIONS = 10
 # Few cells cannot show many directions, and a tree needs some to be drawn in.
 CELLS_PER_COMPONENT = 5
 MIN_COMPONENTS = 3
-# Steps of subspace iteration, before the genes are weighted and after.
-STEPS = 4
 # A gene's weight is this power of the share of its variance that it has in common with other genes.
 SHARED_POWER = 0.25
 # A component's spread is this power of its deviation, so that the widest differences do not drown the rest.
@@ -38,6 +37,24 @@ EDGE_ROUNDS = 3
 MIN_NOISE = 0.05
 # Noise alone does not give a component this share of signal.
 CLEAR_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How many components are kept and iterated on, and the steps before the genes are weighted and after."""
+
+    count: int
+    width: int
+    steps: int
+    more_steps: int = 0
+
+
+#: With these spare directions and steps, every component that stands clear of the noise is found.
+TISSUE = Effort(MAX_COMPONENTS, 64, 4, 4)
+TISSUE_HALF = Effort(MAX_COMPONENTS // 2, 39, 4)
+#: A type holds fewer differences than a tissue.
+TYPE = Effort(50, 64, 4, 4)
+TYPE_HALF = Effort(16, 30, 4)
 
 
 @dataclass(frozen=True)
@@ -87,14 +104,19 @@ class _Clipped:
         low, high = (
             (genes.mean + sign * MAX_DEVIATIONS * genes.deviation).astype(np.float32) for sign in (-1, 1)
         )
-        by_cell, by_gene = genes.by_cell.copy(), genes.by_gene.T.copy()
-        owners = np.repeat(np.arange(len(low)), np.diff(by_gene.indptr))
-        for values, columns in ((by_cell.data, by_cell.indices), (by_gene.data, owners)):
-            np.clip(values, low[columns], high[columns], out=values)
-        mean, squares = (np.bincount(owners, by_gene.data**power) / by_cell.shape[0] for power in (1, 2))
+        own, counts = genes.by_gene, np.diff(genes.by_gene.indptr)
+        values = np.minimum(np.maximum(own.data, np.repeat(low, counts)), np.repeat(high, counts))
+        by_gene = csr_of(values, own.indices, own.indptr, own.shape[0])
+        by_cell = by_gene.T.tocsr()
+        mean, squares = (
+            np.add.reduceat(values, by_gene.indptr[:-1], dtype=np.float64) / by_cell.shape[0]
+            for values in (by_gene.data, by_gene.data**2)
+        )
         return cls(by_cell, by_gene, mean.astype(np.float32), np.maximum(squares - mean**2, 1e-30))
 
-    def components(self, weights: np.ndarray, ignored: np.ndarray, guess: np.ndarray) -> Components:
+    def components(
+        self, weights: np.ndarray, ignored: np.ndarray, guess: np.ndarray, steps: int
+    ) -> Components:
         """Find the components of the weighted genes, outside the span of the `ignored` directions."""
         weights = weights.astype(np.float32)[:, None]
 
@@ -106,7 +128,7 @@ class _Clipped:
             sums = weights * (sparse_product(self.by_gene, scores) - np.outer(self.mean, scores.sum(axis=0)))
             return sums - ignored @ (ignored.T @ sums)
 
-        return subspace_iteration(times, transposed_times, guess, STEPS)
+        return subspace_iteration(times, transposed_times, guess, steps)
 
 
 def _depth_directions(genes: Genes, weights: np.ndarray) -> np.ndarray:
@@ -142,7 +164,7 @@ def _count(found: Components, most: int) -> int:
     return int(np.clip(len(found.scores) // CELLS_PER_COMPONENT, MIN_COMPONENTS, most))
 
 
-def _leading(found: Components, most: int = MAX_COMPONENTS) -> Components:
+def _leading(found: Components, most: int) -> Components:
     count = _count(found, most)
     return Components(found.directions[:, :count], found.scores[:, :count], found.variances[:count])
 
@@ -193,14 +215,17 @@ def _even_weights(genes: Genes) -> np.ndarray:
     return genes.deviation ** (-1 if genes.have_dropouts else -0.5)
 
 
-def embed_halves(genes: Genes, batches: np.ndarray, count: int, rng: np.random.Generator) -> list[Embedding]:
-    """Return two quick embeddings of at most `count` components, which share no gene."""
+def embed_halves(
+    genes: Genes, batches: np.ndarray, effort: Effort, rng: np.random.Generator
+) -> list[Embedding]:
+    """Return two quick embeddings, which share no gene."""
     weights, halves = _even_weights(genes), []
     depth = _depth_directions(genes, weights)
     for first in range(2):
         clipped, own = _Clipped.of(genes.half(first)), weights[first::2]
         ignored = orthonormal(depth[first::2]) if depth.size else depth[first::2]
-        found = _leading(clipped.components(own, ignored, random_scores(len(batches), count, rng)), count)
+        start = random_scores(len(batches), effort.width, rng)
+        found = _leading(clipped.components(own, ignored, start, effort.steps), effort.count)
         half = finish(found, signal_shares(found, clipped.variance * own**2), clipped, own, batches)
         directions = np.zeros((len(weights), half.directions.shape[1]))
         directions[first::2] = half.directions
@@ -208,7 +233,7 @@ def embed_halves(genes: Genes, batches: np.ndarray, count: int, rng: np.random.G
     return halves
 
 
-def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedding:
+def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator, effort: Effort = TISSUE) -> Embedding:
     """Return the components of the genes, each weighted by how much it shares with the others."""
     clipped = _Clipped.of(genes)
     if genes.are_few:
@@ -217,9 +242,9 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
         shares = np.maximum(1 - noise / (found.variances + 1e-30), 0)
         return finish(found, shares, clipped, np.ones(len(genes.mean)), batches)
     weights = _even_weights(genes)
-    start = random_scores(len(batches), MAX_COMPONENTS, rng)
-    rough = clipped.components(weights, _depth_directions(genes, weights), start)
-    found = _leading(rough)
+    start = random_scores(len(batches), effort.width, rng)
+    rough = clipped.components(weights, _depth_directions(genes, weights), start, effort.steps)
+    found = _leading(rough, effort.count)
     if genes.have_dropouts:
         shares = signal_shares(found, clipped.variance * weights**2)
         if np.count_nonzero(shares > CLEAR_SHARE) < MIN_COMPONENTS:
@@ -227,5 +252,8 @@ def embed(genes: Genes, batches: np.ndarray, rng: np.random.Generator) -> Embedd
             return finish(found, shares, clipped, weights, batches)
     shared = found.directions**2 @ (found.variances - found.variances[-1]) / (clipped.variance * weights**2)
     weights = weights * np.maximum(shared, 1e-4) ** SHARED_POWER
-    found = _leading(clipped.components(weights, _depth_directions(genes, weights), rough.scores))
+    found = _leading(
+        clipped.components(weights, _depth_directions(genes, weights), rough.scores, effort.more_steps),
+        effort.count,
+    )
     return finish(found, signal_shares(found, clipped.variance * weights**2), clipped, weights, batches)

@@ -32,10 +32,12 @@ class Genes:
     def of(cls, sketch: Sketch) -> "Genes":
         """Take the sketch's variable genes."""
         genes = sketch.variable_genes
-        values, deviation = sketch.values[:, genes], np.sqrt(sketch.variance[genes])
+        values, deviation = sketch.columns(genes), np.sqrt(sketch.variance[genes])
         stored, unit = np.diff(values.indptr), float(np.median(deviation))
         lowest = np.where(stored == len(sketch), np.minimum.reduceat(values.data, values.indptr[:-1]), 0)
-        values.data = ((values.data - np.repeat(lowest, stored)) / unit).astype(np.float32)
+        if lowest.any():
+            values.data -= np.repeat(lowest, stored)
+        values.data = (values.data / unit).astype(np.float32)
         values.eliminate_zeros()
         mean, detected = (sketch.mean[genes] - lowest) / unit, 1 - sketch.tied[genes]
         return cls(values, mean, deviation / unit, detected, bool(np.median(lowest) < 0))
@@ -46,11 +48,6 @@ class Genes:
         return Genes(
             self.by_gene[:, own], self.mean[own], self.deviation[own], self.detected[own], self.are_shifted
         )
-
-    @cached_property
-    def by_cell(self) -> sparse.csr_array:
-        """The same values, row by row."""
-        return self.by_gene.tocsr()
 
     @property
     def are_few(self) -> bool:

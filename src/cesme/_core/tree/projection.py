@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.blocks import Block, clipped, take_columns
 from ..data.sketch import Sketch
+from ..numeric.products import block_product
 from .embedding import MAX_DEVIATIONS, Embedding, Placement
 from .genes import Genes
 
@@ -36,6 +37,6 @@ class Projection:
     def __call__(self, block: Block, batches: np.ndarray) -> np.ndarray:
         """Return float32 coordinates."""
         block = take_columns(block, self.genes)
-        scores = clipped(block, *self.limits) @ self.directions - self.origin
+        scores = block_product(clipped(block, *self.limits), self.directions) - self.origin
         points = self.placement(scores.astype(np.float32), batches)
         return np.pad(points, ((0, 0), (0, max(MIN_COORDINATES - points.shape[1], 0))))

@@ -5,6 +5,7 @@ import numpy as np
 from ..data.anchors import nearest_anchors
 from ..data.sketch import Sampler, Sketch
 from ..numeric.partitions import centroids
+from ..numeric.products import sparse_product
 from .drafts import DRAFT_RESOLUTIONS, SEED, Graph
 from .embedding import embed
 from .genes import Genes
@@ -28,7 +29,9 @@ def tree_sketch(sampler: Sampler, sketch_size: int) -> Sketch:
     first, rng = sampler.draw(sketch_size), np.random.default_rng(SEED)
     embedding = embed(Genes.of(first), np.zeros(len(first), dtype=int), rng)
     leaves = Graph(embedding.points).leaves(max(DRAFT_RESOLUTIONS), rng)
-    anchors = centroids(first.values[:, first.variable_genes] @ embedding.loadings, leaves)
+    anchors = centroids(
+        sparse_product(first.columns(first.variable_genes), embedding.loadings, np.float64), leaves
+    )
     return sampler.draw(
         size, nearest_anchors(sampler.rows, first.variable_genes, embedding.loadings, anchors)
     )

@@ -9,7 +9,7 @@ from ..numeric.partitions import centroids, compact, cross_table
 from .confounding import by_kind
 from .cuts import absorb, tidy
 from .drafts import SEED, Graph
-from .embedding import embed, embed_halves
+from .embedding import TYPE, TYPE_HALF, embed, embed_halves
 from .genes import Genes
 from .lineage import Lineage, Splits
 from .markers import Markers
@@ -22,8 +22,6 @@ from .support import CLEAR_SUPPORT, Witness, trust
 MIN_SUBTYPE_CELLS = 10
 # About fifteen leaves, whatever the type's size; 1 and 2 score the same.
 RESOLUTION = 1.5
-# Components of each half of the genes. A type holds fewer differences than a tissue.
-HALF_COMPONENTS = 16
 # Real cells vary reproducibly in countless small ways. A subtype also needs markers, the less so the more
 # cells it has. This bar leaves about two subtypes a type; docs/accuracy.md shows others.
 BAR = 0.67
@@ -56,14 +54,14 @@ def divide(sketch: Sketch | None) -> Division | None:
     if sketch is None or len(sketch) < 2 * MIN_SUBTYPE_CELLS:
         return None
     genes, rng = Genes.of(sketch), np.random.default_rng(SEED)
-    embedding = embed(genes, sketch.batches, rng)
+    embedding = embed(genes, sketch.batches, rng, TYPE)
     graph = Graph(embedding.points)
     points, leaves = graph.points.astype(np.float64), graph.leaves(RESOLUTION, rng)
     leaves = absorb(points, leaves, np.bincount(leaves) >= MIN_SUBTYPE_CELLS)
     if not leaves.any():
         return None
     nodes = merge_leaves(graph.links(leaves), centroids(points, leaves), np.bincount(leaves))
-    halves = embed_halves(genes, sketch.batches, HALF_COMPONENTS, rng) if genes.have_dropouts else []
+    halves = embed_halves(genes, sketch.batches, TYPE_HALF, rng) if genes.have_dropouts else []
     witness = Witness(points, [half.points for half in halves] or None)
     support = np.array([witness.support(*sides) for sides in nodes.sides(leaves)])
     margins = _margins(genes, leaves, nodes, support)

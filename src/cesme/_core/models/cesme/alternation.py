@@ -1,6 +1,5 @@
 """Algorithm 1 of the CESME paper: alternate between the transforms and EM."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +10,10 @@ from ...numeric.partitions import one_hot
 from ...runtime.caching import cached_property
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
-from .discriminant import CenteredLatent, Mixture, Penalty
+from .descent import Penalty
+from .discriminant import CenteredLatent, Mixture
 from .marginals import Latent, Learned, RankedGenes
-from .step import Step, Transformed, discrepancy, make_rule, targets
+from .step import Learner, Step, Transformed, discrepancy, make_rule, targets
 
 # Section 4.1: the decay nu, and the multipliers of sqrt(log(np)/n).
 PENALTY_DECAY = 0.8
@@ -21,7 +21,7 @@ PENALTY_GRID = 2.0 ** np.arange(4, -5, -1)
 MAX_INNER_STEPS = 10
 # The strongest lasso tried, as a share of the one that would leave a discriminant no gene.
 STRONGEST_LASSO = 0.95
-# At most this many genes pass the noise penalty on their own, which bounds the Gram matrix.
+# At most this many genes pass the noise penalty on their own, which bounds the working set.
 MAX_MARGINAL_GENES = 2000
 # How dense a lasso may grow, on its ridge term, in the search for a rule that keeps every cluster.
 LASSO_GENES_PER_CELL = 2
@@ -68,7 +68,7 @@ class Alternation:
         """The genes, placed on their knots."""
         return RankedGenes(self.matrix)
 
-    def learner(self, posterior: np.ndarray) -> Callable[[RankedGenes, np.ndarray], Learned]:
+    def learner(self, posterior: np.ndarray) -> Learner:
         """Return the function that makes the standardised transform of equation 3 for these clusters."""
         settings, n_cells = self.settings, self.n_cells
         truncation = (
@@ -166,12 +166,17 @@ class Alternation:
             step = replace(step, rule=rule, posterior=rule.posterior(points))
         return self._inner_loop(step) if self.settings.schedule == "nested" else step
 
+    def first_deviations(self, labels: np.ndarray) -> np.ndarray:
+        """Return the genes' deviations within clusters, unless they cancel in the standardisation."""
+        return (
+            within_deviations(self.matrix, self.variance, labels)
+            if self.settings.epsilon
+            else np.ones(self.n_genes)
+        )
+
     def first_step(self, labels: np.ndarray) -> Step:
         """Learn the transform and the rule of a partition."""
-        deviations = np.ones(self.n_genes)  # they cancel in the standardisation unless it has an epsilon
-        if self.settings.epsilon:
-            deviations = within_deviations(self.matrix, self.variance, labels)
-        return self._outer_step(one_hot(labels), deviations, None)
+        return self._outer_step(one_hot(labels), self.first_deviations(labels), None)
 
     def run(self, labels: np.ndarray) -> Run[Step]:
         """Return the last state in which no cluster was empty, and why the outer steps ended."""

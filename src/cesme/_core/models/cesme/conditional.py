@@ -114,7 +114,7 @@ def _fit(features: _Features, labels: np.ndarray) -> tuple[np.ndarray, float]:
 def conditional_model(cells: Labelled, genes: np.ndarray, relevance: np.ndarray) -> CesmeModel:
     """Learn the transform of equation 3 and the rule, as a model of just these genes."""
     sketch, labels = cells.sketch, cells.labels
-    ranked, n_genes = RankedGenes(sketch.values[:, genes], exact_cells=0), len(relevance)
+    ranked, n_genes = RankedGenes(sketch.columns(genes), exact_cells=0), len(relevance)
     raw = ranked.conditional(labels, np.bincount(labels) / len(labels), mid_ranks=True, truncation=None)
     latent = ranked.standardized(raw, np.ones(n_genes), 0.0)
     data = CenteredLatent(latent, sketch.batches, labels)

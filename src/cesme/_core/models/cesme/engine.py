@@ -1,6 +1,7 @@
 """From a starting partition to a CESME model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ...numeric.components import principal_axes
 from ...numeric.partitions import fills_every_cluster, one_hot
 from ...numeric.softmax import softmax
 from ...runtime.caching import cached_property
+from ...runtime.parallel import side_by_side
 from ..calibration import fit_temperature
 from ..engine import Convergence, Run
 from ..projection import Projected
@@ -19,7 +21,7 @@ from .alternation import Alternation, Settings
 from .discriminant import CenteredLatent
 from .marginals import Latent, Learned, RankedGenes
 from .model import CesmeModel, LinearRule
-from .step import Step, Transformed
+from .step import Learner, Step
 
 # EM steps in the discriminant space, over all cells, after a fit on a sketch.
 REFINING_STEPS = 3
@@ -41,25 +43,22 @@ class CesmeEngine:
     def _alternation(self) -> Alternation:
         sketch = self.sketch
         return Alternation(
-            sketch.values[:, self.genes], sketch.variance[self.genes], sketch.batches, self.settings
+            sketch.columns(self.genes), sketch.variance[self.genes], sketch.batches, self.settings
         )
 
     def run(self, labels: np.ndarray) -> Run[Step]:
         """Run Algorithm 1."""
         return self._alternation.run(labels)
 
-    def _transform(self, transformed: Transformed) -> Transform:
-        """Learn the final transform for every gene, fitted or not."""
-        n_genes = self.sketch.values.shape[1]
-        if len(self.genes) == n_genes and isinstance(latent := transformed.data.latent, Learned):
-            return latent.transform.subset(np.argsort(self.genes))
-        deviations = np.ones(n_genes)
-        deviations[self.genes] = transformed.deviations
-        return transformed.learn(RankedGenes(self.sketch.values), deviations).transform
+    def _transform(self, learn: Learner, deviations: np.ndarray) -> Transform:
+        """Learn the final transform for every gene, given the `deviations` of the fitted ones."""
+        own = np.ones(len(self.sketch.mean))
+        own[self.genes] = deviations
+        return learn(RankedGenes(self.sketch.columns()), own).transform
 
     def single(self) -> CesmeModel:
         """Return the model of one cluster."""
-        labels, ranked = np.zeros(len(self.sketch), dtype=int), RankedGenes(self.sketch.values)
+        labels, ranked = np.zeros(len(self.sketch), dtype=int), RankedGenes(self.sketch.columns())
         latent = self._alternation.learner(one_hot(labels))(ranked, np.ones(ranked.n_genes))
         genes = self.sketch.variable_genes
         own = Latent(latent.values[:, genes], latent.mean[genes], latent.variance[genes])
@@ -92,8 +91,15 @@ class CesmeEngine:
 
     def trained(self, labels: np.ndarray, whole: Labelled) -> CesmeModel:
         """Learn the discriminants on the sketch, and the clusters' places along them from `whole`."""
-        step = self._alternation.first_step(labels)
-        return _placed(self._model(step, self._transform(step.transformed)), whole, len(labels))
+        alternation = self._alternation
+
+        def rule() -> CesmeModel:
+            # The rule does not read the transform of the other genes, so it need not wait for it.
+            return self._model(alternation.first_step(labels), Scaling(np.ones(len(self.sketch.mean))))
+
+        learn, deviations = alternation.learner(one_hot(labels)), alternation.first_deviations(labels)
+        model, transform = side_by_side(rule, partial(self._transform, learn, deviations))
+        return _placed(replace(model, transform=transform), whole, len(labels))
 
     def nested(self, labels: np.ndarray, whole: Labelled, transform: Transform | Scaling) -> CesmeModel:
         """Do as `trained` does, under the transform of a model of more cells."""
@@ -117,7 +123,14 @@ class CesmeEngine:
 
     def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
         """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
-        model = self._model(run.step, self._transform(run.step.transformed))
+        transformed = run.step.transformed
+        if len(self.genes) == len(self.sketch.mean) and isinstance(
+            latent := transformed.data.latent, Learned
+        ):
+            transform = latent.transform.subset(np.argsort(self.genes))
+        else:
+            transform = self._transform(transformed.learn, transformed.deviations)
+        model = self._model(run.step, transform)
         if rows.shape[0] > len(self.sketch):
             model = _refitted(model, rows.stack(model.coordinates, batches))
         return model, run.convergence
@@ -128,7 +141,7 @@ def _placed(model: CesmeModel, whole: Labelled, n_seen: int) -> CesmeModel:
     cells = whole.sketch
     if cells.weights.sum() == n_seen:
         return model
-    points = cells.rows_of(model.genes).stack(model.coordinates, cells.batches)
+    points = cells.rows.stack(model.coordinates, cells.batches)
     return _with_mixture(model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares))
 
 
@@ -138,7 +151,7 @@ def nested_model(
     """Return the model of one type's subtypes, under the types' transform."""
     sketch, places = whole.thinned(sketch_size)
     explained = 1 - within_deviations(
-        sketch.values[:, genes], sketch.variance[genes], whole.labels[places]
+        sketch.columns(genes), sketch.variance[genes], whole.labels[places]
     ) ** 2 / (sketch.variance[genes] + 1e-300)
     genes = genes[
         np.sort(np.argsort(-explained * (sketch.variance[genes] > 0), kind="stable")[:SUBTYPE_GENES])

@@ -1,7 +1,7 @@
 """CESME's state after an E-step: its rule, its criterion, and its distance from another state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,8 +10,12 @@ from ...numeric.softmax import softmax
 from ...runtime.caching import cached_property
 from ..calibration import Fold
 from ..projection import Projected
-from .discriminant import CenteredLatent, Mixture, Penalty, minimize
+from .descent import Penalty, minimize
+from .discriminant import CenteredLatent, Mixture
 from .marginals import Learned, RankedGenes
+
+#: Makes one transform for any genes of the sketch, given their deviations.
+Learner = Callable[[RankedGenes, np.ndarray], Learned]
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,7 @@ class Transformed:
     """The latent values under one transform, which stay fixed during an inner loop."""
 
     data: CenteredLatent
-    #: Makes the same transform for any genes of the sketch, given their deviations.
-    learn: Callable[[RankedGenes, np.ndarray], Learned]
+    learn: Learner
     deviations: np.ndarray
 
 
@@ -106,17 +109,13 @@ class Step:
 
     def fold_logits(self, fold: Fold) -> np.ndarray:
         """Refit the rule on the working set without some cells, and return their logits."""
-        columns, kept = self.data.columns, self.memberships * ~fold[:, None]
-        held_out, n_kept = columns[:, fold], (~fold).sum()
-        weights = np.maximum(kept.sum(axis=0) / n_kept, 1e-12)
-        mixture = Mixture(weights, (columns @ kept.astype(np.float32)).T / (n_kept * weights[:, None]))
-        moments = (self.data.second_moments * len(fold) - held_out @ held_out.T) / np.float32(n_kept)
-        start = self.rule.discriminants[self.data.genes]
-        grouped = self.penalty.grouped
-        found = minimize(mixture.within(moments, slice(None)), targets(mixture, grouped), start, self.penalty)
-        points = columns.T @ found
-        rule = make_rule(found, mixture, points[~fold], kept[~fold], grouped)
-        return rule.logits(points[fold])
+        data, kept, grouped = self.data, self.memberships * ~fold[:, None], self.penalty.grouped
+        mixture, genes, found = data.maximize(kept), data.genes, np.zeros_like(self.rule.discriminants)
+        mixture = replace(mixture, weights=mixture.weights / mixture.weights.sum())
+        wanted, start = targets(mixture, grouped)[genes], self.rule.discriminants[genes]
+        found[genes] = minimize(data.within(mixture, genes, ~fold), wanted, start, self.penalty)
+        points = data.project(found)
+        return make_rule(found, mixture, points[~fold], kept[~fold], grouped).logits(points[fold])
 
 
 def discrepancy(new: Step, old: Step) -> float:

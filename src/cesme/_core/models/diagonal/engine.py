@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.batches import batch_shifts
 from ...data.blocks import Block, take_columns
-from ...data.columns import centered_columns, within_deviations
+from ...data.columns import within_deviations
 from ...data.moments import Moments
 from ...data.rows import Rows
 from ...data.sketch import Labelled, Sketch
@@ -39,7 +39,7 @@ class DiagonalEngine:
 
     @cached_property
     def _values(self) -> Block:
-        values = self.sketch.values[:, self.genes]
+        values = self.sketch.columns(self.genes)
         is_dense = values.nnz > DENSE_FROM * np.prod(values.shape)
         return values.toarray(order="C") if is_dense else values.tocsr()
 
@@ -85,7 +85,7 @@ class DiagonalEngine:
     def single(self) -> DiagonalModel:
         """Return the model of one cluster."""
         model = self._model(self.run(np.zeros(len(self.sketch), dtype=int)).step)
-        columns = centered_columns(self.sketch.values, model.genes, self.sketch.mean)
+        columns = self.sketch.centered(model.genes).T
         columns /= np.sqrt(self.sketch.variance[model.genes, None]).astype(np.float32)
         return replace(model, axes=principal_axes(columns))
 
@@ -93,7 +93,7 @@ class DiagonalEngine:
         sketch, gaussians, em = self.sketch, step.gaussians, step.em
         values = take_columns(self._values, gaussians.genes)
         logits = gaussians.logits(shifted(values, sketch.batches, em.shifts[:, gaussians.genes]))
-        deviations = within_deviations(sketch.values, sketch.variance, logits.argmax(axis=1))
+        deviations = within_deviations(sketch.columns(), sketch.variance, logits.argmax(axis=1))
         genes = self.genes[gaussians.genes]
         factors = np.divide(1, deviations, out=np.zeros(len(deviations)), where=deviations > 0)
         center = gaussians.weights @ gaussians.means
