@@ -3,33 +3,35 @@
 import numpy as np
 from scipy import sparse
 
-from ..runtime.parallel import PRODUCT_ENTRIES, for_spans, kernel
+from ..runtime.parallel import for_spans, kernel
 
 # Candidates that are compared with the worst neighbour at once; most such runs hold none that is nearer.
 RUN = 64
+# The cells and candidates of one product, which stays in the processor's cache.
+TILE = (256, 1024)
 
 
 @kernel
-def _nearest(products: np.ndarray, half_norms: np.ndarray, first: int, found: np.ndarray) -> None:
+def _nearest(
+    products: np.ndarray, half_norms: np.ndarray, first: int, itself: int, best: np.ndarray, found: np.ndarray
+) -> None:
+    """Improve each row's neighbours with the candidates from `first`, among whom the first row is `itself`."""
     count = found.shape[1]
-    best = np.empty(count, np.float32)
     for row in range(len(products)):
-        for place in range(count):
-            best[place] = np.inf
-        worst, own = np.float32(np.inf), products[row]
+        worst = best[row, count - 1]
         for start in range(0, len(half_norms), RUN):
             stop, nearer = min(start + RUN, len(half_norms)), False
             for other in range(np.uint64(start), np.uint64(stop)):
-                nearer |= half_norms[other] - own[other] < worst
-            for other in range(start, stop if nearer else start):
-                distance = half_norms[other] - own[other]
-                if distance < worst and other != first + row:
+                nearer |= half_norms[other] - products[row, other] < worst
+            for other in range(np.uint64(start), np.uint64(stop if nearer else start)):
+                distance = half_norms[other] - products[row, other]
+                if distance < worst and np.int64(other) != itself + row:
                     place = count - 1
-                    while place > 0 and best[place - 1] > distance:
-                        best[place], found[row, place] = best[place - 1], found[row, place - 1]
+                    while place > 0 and best[row, place - 1] > distance:
+                        best[row, place], found[row, place] = best[row, place - 1], found[row, place - 1]
                         place -= 1
-                    best[place], found[row, place] = distance, other
-                    worst = best[count - 1]
+                    best[row, place], found[row, place] = distance, first + np.int64(other)
+                    worst = best[row, count - 1]
 
 
 def neighbor_graph(points: np.ndarray, count: int) -> sparse.csr_array:
@@ -37,11 +39,21 @@ def neighbor_graph(points: np.ndarray, count: int) -> sparse.csr_array:
     points = np.ascontiguousarray(points, np.float32)
     n_cells, count = len(points), min(count, len(points) - 1)
     half_norms, found = (points**2).sum(axis=1) / 2, np.zeros((n_cells, count), np.int32)
-    for_spans(
-        lambda rows: _nearest(points[rows] @ points.T, half_norms, rows.start, found[rows]),
-        n_cells,
-        n_cells**2 / PRODUCT_ENTRIES,
-    )
+
+    def search(rows: slice) -> None:
+        best = np.full(found[rows].shape, np.inf, np.float32)
+        for first in range(0, n_cells, TILE[1]):
+            others = slice(first, first + TILE[1])
+            _nearest(
+                points[rows] @ points[others].T,
+                half_norms[others],
+                first,
+                rows.start - first,
+                best,
+                found[rows],
+            )
+
+    for_spans(search, n_cells, n_cells / TILE[0])
     pointers = np.arange(n_cells + 1, dtype=np.int32) * count
     return sparse.csr_array((np.ones(found.size, np.float32), found.ravel(), pointers), (n_cells, n_cells))
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from ..runtime.parallel import kernel
+
 
 def one_hot(labels: np.ndarray, n_clusters: int | None = None) -> np.ndarray:
     """Return the cells-by-clusters table of memberships."""
@@ -32,11 +34,19 @@ def fills_every_cluster(labels: np.ndarray, n_clusters: int) -> bool:
     return bool(np.bincount(labels, minlength=n_clusters).all())
 
 
+@kernel
+def _sum_rows(points: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(points)):
+        label = np.uint64(labels[row])
+        for column in range(points.shape[1]):
+            sums[label, column] += points[row, column]
+
+
 def centroids(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the mean of each cluster; labels have no gaps."""
-    members = np.zeros((labels.max() + 1, len(labels)), points.dtype)
-    members[labels, np.arange(len(labels))] = 1
-    return members @ points / members.sum(axis=1, keepdims=True)
+    sizes, sums = np.bincount(labels), np.zeros((labels.max() + 1, points.shape[1]))
+    _sum_rows(np.ascontiguousarray(points), labels.astype(np.int64, copy=False), sums)
+    return (sums / sizes[:, None]).astype(points.dtype)
 
 
 def silhouette(points: np.ndarray, labels: np.ndarray) -> float:

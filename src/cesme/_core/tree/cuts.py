@@ -1,10 +1,13 @@
 """From a cut of the tree to labels for the cells."""
 
+from functools import partial
+
 import numpy as np
 
 from ..numeric.kmeans import lloyd, nearest_center
 from ..numeric.partitions import centroids, compact, silhouette
 from ..numeric.ward import ward, ward_of_groups
+from ..runtime.parallel import for_spans
 from .tree import Tree
 
 # Steps that move the leaves' ragged borders; few enough that a large cluster cannot drift into a small one.
@@ -15,6 +18,18 @@ FREEDOM = 10
 RIDGE = 1e-3
 # A cluster that would lose more than this share of its first cells keeps them all.
 MAX_LOSS = 0.5
+# Cells whose distances fit in the processor's cache.
+CACHED_CELLS = 1000
+
+
+def _likeliest(
+    points: np.ndarray, whiten: np.ndarray, centers: np.ndarray, priors: np.ndarray, rows: slice
+) -> np.ndarray:
+    cells = points[rows] @ whiten
+    squares = (
+        np.einsum("ij,ij->i", cells, cells)[:, None] - cells @ (2 * centers.T) + (centers**2).sum(axis=1)
+    )
+    return ((FREEDOM + squares) / priors).argmin(axis=1)
 
 
 def tidy(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -26,10 +41,9 @@ def tidy(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndar
         within = second_moments - centers.T * np.bincount(labels) @ centers
         within += (RIDGE * np.trace(within) + 1e-9 * np.trace(second_moments)) / width * np.eye(width)
         whiten = np.linalg.inv(np.linalg.cholesky(within / len(points))).T
-        cells, centers = points @ whiten, centers @ whiten
-        squares = (cells**2).sum(axis=1)[:, None] - 2 * cells @ centers.T + (centers**2).sum(axis=1)
         priors = np.bincount(labels, weights) ** (2 / (FREEDOM + width))
-        moved = ((FREEDOM + squares) / priors).argmin(axis=1)
+        likeliest = partial(_likeliest, points, whiten, centers @ whiten, priors)
+        moved = np.concatenate(for_spans(likeliest, len(points), len(points) / CACHED_CELLS))
         lost = np.bincount(first, moved != first) > MAX_LOSS * np.bincount(first)
         labels = np.where(lost[first], first, moved)
     return labels

@@ -52,9 +52,9 @@ class Effort:
 #: With these spare directions and steps, every component that stands clear of the noise is found.
 TISSUE = Effort(MAX_COMPONENTS, 64, 4, 4)
 TISSUE_HALF = Effort(MAX_COMPONENTS // 2, 39, 4)
-#: A type holds fewer differences than a tissue.
-TYPE = Effort(50, 64, 4, 4)
-TYPE_HALF = Effort(16, 30, 4)
+#: A type holds fewer differences than a tissue, and a tissue's effort finds no better subtypes.
+TYPE = Effort(24, 32, 3, 3)
+TYPE_HALF = Effort(16, 24, 4)
 
 
 @dataclass(frozen=True)
