@@ -1,6 +1,6 @@
 """Every public function beside its peer, for docs/speed.md.
 
-python benchmarks/speed.py DATA {tools,million,tree,functions,predict,diagonal,startup}
+python benchmarks/speed.py DATA {tools,sizes,million,tree,functions,predict,diagonal,startup}
 
 DATA holds the labelled sets. Run nothing else meanwhile.
 """
@@ -19,11 +19,13 @@ from unittest import mock
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import recipe
 import scanpy as sc
 from inputs import resampled
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
-from suites import atlas, large_atlas
+from suites import labelled, large_atlas
 from timing import header, measure, report
 
 import cesme
@@ -41,27 +43,48 @@ TOOLS = cesme.tl.cluster, cesme.tl.mdgmm
 
 def recipe_seconds(adata: anndata.AnnData) -> float:
     """Time the warm scanpy recipe."""
-    return measure(partial(cesme.benchmark.scanpy_recipe, adata, scale=False)).warm
+    return recipe.fastest(adata)[0]
+
+
+def warm_up() -> None:
+    """Let both sides compile."""
+    adata = resampled(PBMC, 9000)
+    for call in (recipe.fastest, *TOOLS):
+        call(adata)
+
+
+def with_markers(adata: anndata.AnnData) -> None:
+    """Find both levels, and the markers of the first."""
+    cesme.tl.cluster(adata)
+    cesme.get.markers(adata)
 
 
 def tools() -> None:
-    """Both tools, choosing K, against the recipe."""
-    warm_up = resampled(PBMC, 9000)
-    for call in (partial(cesme.benchmark.scanpy_recipe, scale=False), *TOOLS):
-        call(warm_up)
-    inputs = {f"{n:,} x 2,000": partial(resampled, PBMC, n) for n in (200, 1000, 5000, 20_000, 100_000)}
-    for n in (1000, 5000, 20_000):
-        inputs[f"{n:,} x 20,000"] = partial(resampled, DATA / "panel" / "zheng_sorted3774.h5ad", n, 20_000)
-    for n in (1000, 5000, 20_000):
-        inputs[f"{n:,} x 2,000, dense"] = lambda n=n: anndata.AnnData(resampled(PBMC, n).X.toarray())
-    for name in ("panel/cellbench_celseq2_5cl", "tissues/pbmc3k", "tissues/baron_human", "tissues/kang_ifnb"):
-        inputs[Path(name).name] = lambda name=name: cesme.benchmark.prepare(
-            anndata.read_h5ad(DATA / f"{name}.h5ad")
-        )
-    inputs["atlas"] = lambda: cesme.benchmark.prepare(atlas(DATA))
+    """Both tools against the recipe, on real sets with all their genes."""
+    warm_up()
+    rows = []
+    for suite, name, adata in labelled(DATA, "tissues", "atlas", "large atlas", "panel", "paper"):
+        seconds, graph = recipe.fastest(adata)
+        ours, flat = (measure(partial(tool, adata)).warm for tool in TOOLS)
+        row = {"suite": suite, "set": name, "cells": adata.n_obs, "genes": adata.n_vars, "recipe, s": seconds}
+        row |= {"`tl.cluster`, s": ours, "ratio": seconds / ours, "`tl.mdgmm`'s ratio": seconds / flat}
+        if suite == "tissues":
+            peer, own = (
+                measure(call).warm
+                for call in (partial(recipe.with_markers, adata, graph), partial(with_markers, adata))
+            )
+            row["ratio with markers"] = peer / own
+        rows.append(row)
+    print(pd.DataFrame(rows).to_markdown(index=False, floatfmt=".2f"))
+
+
+def sizes() -> None:
+    """Both tools against the recipe, on drawn cells of other sizes and forms."""
+    warm_up()
+    inputs = {f"{n:,} x 2,000": partial(resampled, PBMC, n) for n in (1000, 100_000)}
+    inputs["20,000 x 2,000, dense"] = lambda: anndata.AnnData(resampled(PBMC, 20_000).X.toarray())
     for name, make in inputs.items():
-        adata = make()
-        seconds = recipe_seconds(adata)
+        seconds = recipe_seconds(adata := make())
         for tool in TOOLS:
             report(f"`tl.{tool.__name__}`, {name}", measure(partial(tool, adata)), "recipe", seconds)
 
@@ -103,6 +126,12 @@ def tree() -> None:
         report("the same, `latent=False`", measure(partial(cesme.tl.cluster, adata, latent=False)))
         report("`tl.cut`", measure(partial(cesme.tl.cut, adata, 5)), "the fit", fit.warm)
         report("`get.splits`", measure(partial(cesme.get.splits, adata, covariates=["label"])))
+        report("`get.markers`", measure(partial(cesme.get.markers, adata, "cesme_fine")))
+        report("`tl.train`", measure(partial(cesme.tl.train, adata, "label")))
+        report(
+            "`tl.predict`",
+            measure(partial(cesme.tl.predict, adata, cesme.tl.train(adata, "label"), key="label")),
+        )
         report("`pl.tree`", measure(partial(drawn, partial(cesme.pl.tree, adata))))
         report(
             "`pl.markers`, dot plot",
@@ -258,31 +287,46 @@ def diagonal() -> None:
         )
 
 
-STARTUP = """
-import time, scanpy as sc
-start = time.perf_counter(); import cesme; imported = time.perf_counter() - start
-adata = sc.datasets.pbmc68k_reduced().raw.to_adata()
-start = time.perf_counter(); cesme.tl.cluster(adata); fitted = time.perf_counter() - start
-print(f"import {imported:.2f} s after scanpy, first fit {fitted:.2f} s,", end=" ")
+FIRST_CALL = """
+import sys, time, anndata, cesme, recipe
+adata = cesme.benchmark.prepare(anndata.read_h5ad(sys.argv[1]))
+for _ in range(2):
+    start = time.perf_counter()
+    {call}
+    print(f"{{time.perf_counter() - start:.1f}}", end=" | ")
 """
 
 
 def startup() -> None:
-    """Import and first fit, with an empty compiler cache and then in a second process."""
-    with tempfile.TemporaryDirectory() as cache:
-        for name in ("first process:", "second process:"):
-            before = len(list(Path(cache).rglob("*.nbc")))
-            output = subprocess.check_output(
-                [sys.executable, "-c", STARTUP], env={**os.environ, "NUMBA_CACHE_DIR": cache}, text=True
-            )
-            print(name, output, len(list(Path(cache).rglob("*.nbc"))) - before, "kernels compiled")
+    """Time two calls in a new process, with an empty compiler cache and then with a filled one."""
+    print("| Call | Process | First, s | Second, s |\n|---|---|--:|--:|")
+    for name, call in {
+        "`tl.cluster`": "cesme.tl.cluster(adata)",
+        "recipe": "recipe.leiden(adata, recipe.exact_graph)",
+    }.items():
+        with tempfile.TemporaryDirectory() as cache:
+            for process in ("first after installing", "later"):
+                output = subprocess.check_output(
+                    [
+                        sys.executable,
+                        "-c",
+                        FIRST_CALL.format(call=call),
+                        DATA.resolve() / "tissues" / "pbmc3k.h5ad",
+                    ],
+                    env={**os.environ, "NUMBA_CACHE_DIR": cache},
+                    cwd=Path(__file__).parent,
+                    text=True,
+                )
+                print(f"| {name} | {process} | {output}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     plt.switch_backend("Agg")
     sc.settings.verbosity = 0
-    header()
-    {part.__name__: part for part in (tools, million, tree, functions, predict, diagonal, startup)}[
-        sys.argv[2]
-    ]()
+    parts = {
+        part.__name__: part for part in (tools, sizes, million, tree, functions, predict, diagonal, startup)
+    }
+    if sys.argv[2] not in ("tools", "startup"):
+        header()
+    parts[sys.argv[2]]()

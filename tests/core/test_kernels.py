@@ -5,14 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from cesme._core.data.blocks import dense, take_columns
 from cesme._core.data.columns import cross, gather
 from cesme._core.data.knots import Knots
+from cesme._core.data.logs import converted
 from cesme._core.data.moments import Moments
 from cesme._core.data.rows import Rows
+from cesme._core.data.sketch import Sampler
 from cesme._core.models.transform import Transform
 from cesme._core.numeric.neighbors import neighbor_graph
+from cesme._core.numeric.products import sparse_product
 from cesme._core.runtime.parallel import gram
 
 seeds = st.integers(0, 10_000)
@@ -63,11 +67,50 @@ def test_moments(seed, container):
     np.testing.assert_allclose(moments.squares, posterior.T @ X**2, atol=1e-9)
 
 
-@given(seeds, st.integers(1, 12))
-def test_neighbours_are_the_nearest_other_points(seed, count):
-    points = np.random.default_rng(seed).normal(size=(50, 4))
-    distances = np.linalg.norm(points[:, None] - points, axis=2)
-    found = np.take_along_axis(distances, neighbor_graph(points, count).indices.reshape(50, count), axis=1)
+@given(
+    seeds, st.integers(1, 140), st.sampled_from([sparse.csr_array, sparse.csc_array]), st.sampled_from("fd")
+)
+def test_sparse_products_of_any_width(seed, width, container, dtype):
+    rng = np.random.default_rng(seed)
+    X, right = values(rng), rng.normal(size=(25, width))
+    np.testing.assert_allclose(
+        sparse_product(container(X), right, dtype), X @ right, atol=1e-4 if dtype == "f" else 1e-12
+    )
+
+
+@given(
+    seeds,
+    containers,
+    st.sampled_from([0, 1, np.log(2)]),
+    st.sampled_from([0, 1, np.log(10)]),
+    st.sampled_from([0, 5]),
+)
+def test_converting_logarithms(seed, container, old, new, decimals):
+    rng = np.random.default_rng(seed)
+    X, factors = np.abs(values(rng, 5, 900)).round(decimals), rng.uniform(0.5, 2, 5)
+    expected = (np.expm1(X * old) if old else X) / factors[:, None]
+    np.testing.assert_allclose(
+        dense(converted(container(X), old, factors, new)),
+        np.log1p(expected) / new if new else expected,
+        rtol=1e-5,
+    )
+
+
+@given(seeds, st.sampled_from([0, 1e6]))
+def test_a_sketch_describes_its_genes(seed, offset):
+    X = values(np.random.default_rng(seed)).round(1) + offset
+    sketch = Sampler(Rows.of(X), np.ones(25, bool), np.zeros(40, int), 0).draw(100)
+    ties = (X.min(axis=0) == X).sum(axis=0)
+    np.testing.assert_allclose(sketch.mean, X.mean(axis=0), atol=1e-9)
+    np.testing.assert_allclose(sketch.variance, X.var(axis=0), atol=1e-9)
+    np.testing.assert_allclose(sketch.tied, (ties > 1) * ties / 40)
+
+
+@given(seeds, st.integers(1, 12), st.sampled_from([50, 50, 1100]))
+def test_neighbours_are_the_nearest_other_points(seed, count, size):
+    points = np.random.default_rng(seed).normal(size=(size, 4))
+    distances = cdist(points, points)
+    found = np.take_along_axis(distances, neighbor_graph(points, count).indices.reshape(size, count), axis=1)
     np.testing.assert_allclose(found, np.sort(distances, axis=1)[:, 1 : count + 1], atol=1e-4)
 
 

@@ -2,14 +2,19 @@
 
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, product
 
 import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
+from tqdm import tqdm
 
 import cesme
-from cesme._core.runtime import memory
+from cesme._core.runtime import memory, progress
+from cesme._core.runtime.helpers import Helpers
 
 FORK = """
 import multiprocessing, numba, numpy, cesme
@@ -44,6 +49,59 @@ def test_overlapping_fits_restore_blas_threads(make_counts):
         list(pool.map(cesme.tl.cluster, data))
         assert blas_threads() == before
     assert [adata.obs["cesme"].nunique() for adata in data] == [2] * 4
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_nested_maps_keep_their_order_on_a_fixed_number_of_threads(count):
+    helpers, threads = Helpers(count), set()
+
+    def nested(path):
+        threads.add(threading.get_ident())
+        time.sleep(0.001 * (hash(path) % 3))
+        return (
+            [path]
+            if len(path) == 3
+            else list(chain(*helpers.map(nested, [(*path, place) for place in range(4)])))
+        )
+
+    assert nested(()) == list(product(range(4), repeat=3))
+    assert min(count, 1) < len(threads) <= count + 1
+    helpers.dismiss()
+
+
+def test_an_error_ends_the_maps_beside_it():
+    helpers, begun, ended, done = Helpers(1), threading.Event(), threading.Event(), []
+
+    def job(fails):
+        if fails:
+            begun.wait(10)
+            raise OSError("full")
+        try:
+            begun.set()
+            done.extend(helpers.map(time.sleep, [0.01] * 1000))
+        finally:
+            ended.set()
+
+    with pytest.raises(OSError, match="full"):
+        list(helpers.map(job, [True, False]))
+    assert ended.wait(30)
+    assert len(done) < 1000
+    helpers.dismiss()
+
+
+@pytest.mark.parametrize("is_quiet", [False, True])
+def test_a_long_call_has_one_bar_and_leaves_no_thread(make_counts, monkeypatch, capsys, is_quiet):
+    bars, before = [], set(threading.enumerate())
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(progress, "is_quiet", lambda: is_quiet)
+    monkeypatch.setattr(progress.tqdm, "monitor_interval", 0)
+    monkeypatch.setattr(progress, "tqdm", lambda **options: bars.append(bar := tqdm(**options)) or bar)
+    cesme.tl.cluster(make_counts((1500, 1500)))
+    assert len(bars) == 1
+    assert ("CESME: step" in capsys.readouterr().err) != is_quiet
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is the default only there")

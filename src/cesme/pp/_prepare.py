@@ -162,8 +162,7 @@ def log_normalized(source: Input, values: Values, target_sum: float | None) -> t
             f"The matrix looks logged already: {values.verdict.reason}. Cluster it as it is. {by_hand}"
         )
     target_sum = float(np.median(values.census.totals) if target_sum is None else target_sum)
-    logged = source.prepared(values, True, None, target_sum).rows
-    return logged.assemble(logged.map(lambda block: block)), target_sum
+    return source.prepared(values, True, None, target_sum).rows.in_memory().source, target_sum
 
 
 def _detections(block: Block) -> np.ndarray:

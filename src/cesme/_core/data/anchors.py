@@ -9,16 +9,11 @@ from ..numeric.products import block_product
 from .blocks import Block, take_columns
 from .rows import Rows
 
-# Cells whose distances to the anchors fit in the processor's cache.
-CACHED_CELLS = 500
-
 
 def _nearest(genes: np.ndarray, loadings: np.ndarray, anchors: np.ndarray, block: Block) -> np.ndarray:
     center = anchors.mean(axis=0)
     points = (block_product(take_columns(block, genes), loadings) - center).astype(np.float32)
-    anchors = (anchors - center).astype(np.float32)
-    parts = np.array_split(points, len(points) // CACHED_CELLS + 1)
-    return np.concatenate([nearest_center(part, anchors) for part in parts])
+    return nearest_center(points, (anchors - center).astype(np.float32))
 
 
 def nearest_anchors(rows: Rows, genes: np.ndarray, loadings: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ def with_signed_indices(matrix: Any) -> Any:
     return type(matrix)((matrix.data, matrix.indices.astype(int), matrix.indptr.astype(int)), matrix.shape)
 
 
-def _float_type(block: Any) -> type:
+def float_type(block: Any) -> type:
     """Return float32 if it holds a block's values exactly, and otherwise float64."""
     if block.dtype.kind not in "iu":
         return np.float64 if block.dtype == np.float64 else np.float32
@@ -133,7 +133,7 @@ def canonical(block: Any, *, tidy: bool) -> Block:
 
     A sparse block that is known to be `tidy` is not searched for duplicates again.
     """
-    dtype = _float_type(block)
+    dtype = float_type(block)
     if not sparse.issparse(block):
         return np.require(np.asarray(block), dtype, ["C", "W"])
     block = with_signed_indices(block).tocsr()

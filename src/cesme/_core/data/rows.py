@@ -11,9 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from ..runtime.caching import cached_property
+from ..runtime.memory import available_memory
 from ..runtime.parallel import spans, thread_map
 from ..runtime.progress import progress
-from .blocks import Block, canonical, csr_of, stored, take_columns, with_signed_indices, with_values
+from .blocks import (
+    Block,
+    canonical,
+    csr_of,
+    float_type,
+    stored,
+    take_columns,
+    with_signed_indices,
+    with_values,
+)
 from .logs import converted
 
 T = TypeVar("T")
@@ -26,6 +36,8 @@ MAX_BLOCK_ROWS = 16_384
 ENTRIES_PER_GENE = 100
 # A matrix in memory with up to this many values is converted once, not in every pass: 160 MB more.
 HELD_ENTRIES = 20_000_000
+# With this many free bytes per value, an unsorted matrix is sorted once into a copy, not in every pass.
+ROOM_TO_SORT = 40
 # Dask blocks whose results the client holds at one time.
 DASK_WAVE = 64
 
@@ -98,18 +110,23 @@ class Rows:
         matrix = with_signed_indices(matrix).tocsr()
         # A slice is asked, because the matrix itself may remember an answer from before it was edited.
         tidy = _slice_rows(matrix, slice(0, matrix.shape[0])).has_canonical_format
-        return cls(matrix, reading=Reading(tidy=tidy))
+        rows = cls(matrix, reading=Reading(tidy=tidy))
+        if not tidy and float_type(matrix) is np.float32 and ROOM_TO_SORT * matrix.nnz < available_memory():
+            return rows.in_memory()
+        return rows
 
     def with_columns(self, columns: np.ndarray) -> "Rows":
         """Return the same cells with the source's columns picked and ordered; -1 gives a column of zeros."""
         return replace(self, reading=replace(self.reading, columns=columns))
 
-    def held(self) -> "Rows":
-        """Return the same values, read once and for all if that is cheap. The columns may stay unsorted."""
-        in_memory = isinstance(self.source, np.ndarray) or sparse.issparse(self.source)
-        if not in_memory or self.keep is not None or self.n_stored > HELD_ENTRIES:
-            return self
+    def in_memory(self) -> "Rows":
+        """Return a float32 copy of all rows as a model sees them. Picked columns may be out of order."""
         return Rows(self.assemble(self.map(lambda block: block)), reading=Reading(tidy=True))
+
+    def held(self) -> "Rows":
+        """Return the same values, converted once and for all if that is cheap."""
+        is_loaded = isinstance(self.source, np.ndarray) or sparse.issparse(self.source)
+        return self.in_memory() if is_loaded and self.keep is None and self.n_stored <= HELD_ENTRIES else self
 
     def of_cells(self, cells: np.ndarray) -> "Rows":
         """Return those of the cells that a mask picks."""

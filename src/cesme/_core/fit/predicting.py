@@ -96,21 +96,11 @@ class _Sample:
         """Return the place of the sampled cell that is nearest to each of all."""
         if len(self.sketch) == rows.shape[0]:
             return np.argsort(self.sketch.cells)
-        points, projection = self._embedded
-        points = np.ascontiguousarray(points)
-        return rows.stack(_Nearest(projection, points), batches)
+        return rows.stack(partial(_nearest, *self._embedded), batches)
 
 
-@dataclass(frozen=True)
-class _Nearest:
-    projection: Projection
-    points: np.ndarray
-
-    def __call__(self, block: Block, batches: np.ndarray) -> np.ndarray:
-        own = self.projection(block, batches)[:, : self.points.shape[1]]
-        return np.concatenate(
-            [nearest_center(part, self.points) for part in np.array_split(own, len(own) // 250 + 1)]
-        )
+def _nearest(points: np.ndarray, projection: Projection, block: Block, batches: np.ndarray) -> np.ndarray:
+    return nearest_center(projection(block, batches)[:, : points.shape[1]], points)
 
 
 @dataclass(frozen=True)

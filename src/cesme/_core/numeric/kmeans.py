@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.parallel import product
+from ..runtime.parallel import PRODUCT_ENTRIES, for_spans
 from .partitions import centroids, compact, fills_every_cluster
 
 # Steps to polish a good partition, and to converge from seeds.
@@ -14,7 +14,10 @@ KMEANS_RESTARTS = 10
 
 def nearest_center(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """Return the position of each point's nearest centre."""
-    return (product(points, centers.T) - (centers**2).sum(axis=1) / 2).argmax(axis=1)
+    half_norms, parts = (centers**2).sum(axis=1) / 2, len(points) * max(centers.shape) / PRODUCT_ENTRIES
+    return np.concatenate(
+        for_spans(lambda rows: (points[rows] @ centers.T - half_norms).argmax(axis=1), len(points), parts)
+    )
 
 
 def lloyd(points: np.ndarray, labels: np.ndarray, steps: int = POLISHING_STEPS) -> np.ndarray:

@@ -15,7 +15,7 @@ TILE = (256, 1024)
 def _nearest(
     products: np.ndarray, half_norms: np.ndarray, first: int, itself: int, best: np.ndarray, found: np.ndarray
 ) -> None:
-    """Improve each row's neighbours with the candidates from `first`, among whom the first row is `itself`."""
+    """Improve each row's neighbours with the candidates from `first`, of whom row 0 is `itself`."""
     count = found.shape[1]
     for row in range(len(products)):
         worst = best[row, count - 1]

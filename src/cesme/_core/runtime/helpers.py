@@ -9,22 +9,23 @@ from operator import contains
 from threading import Condition, Thread
 from typing import Any
 
-_running: ContextVar["_Map | None"] = ContextVar("running", default=None)
+#: The map, and the place in it, that this thread is working on.
+_running: ContextVar[tuple["_Map", int] | None] = ContextVar("running", default=None)
 
 
 @dataclass(eq=False)
 class _Map:
     function: Callable
     items: Sequence
-    #: The map of which this one is a part.
-    outer: "_Map | None"
+    #: The item of which this map is a part.
+    outer: tuple["_Map", int] | None
+    #: Items from here on are not wanted, because an earlier one failed or the reader has left.
+    end: int
     begun: int = 0
     results: dict[int, Future] = field(default_factory=dict)
-    is_closed: bool = False
 
-    @property
-    def is_abandoned(self) -> bool:
-        return self.is_closed or (self.outer is not None and self.outer.is_abandoned)
+    def wants(self, place: int) -> bool:
+        return place < self.end and (self.outer is None or self.outer[0].wants(self.outer[1]))
 
 
 class Helpers:
@@ -47,7 +48,7 @@ class Helpers:
                 if is_done():
                     return
                 maps = self._maps[0 if own is None else self._maps.index(own) :]
-                found = next((each for each in maps if each.begun < len(each.items)), None)
+                found = next((each for each in maps if each.begun < each.end), None)
                 if found is None:
                     self._changed.wait()
                     continue
@@ -56,11 +57,12 @@ class Helpers:
 
     def _run(self, found: _Map, place: int) -> None:
         result: Future = Future()
-        token = _running.set(found)
+        token = _running.set((found, place))
         try:
             result.set_result(found.function(found.items[place]))
         except BaseException as error:
             result.set_exception(error)
+            found.end = min(found.end, place + 1)
             if isinstance(error, KeyboardInterrupt):
                 raise
         finally:
@@ -71,7 +73,7 @@ class Helpers:
 
     def map(self, function: Callable, items: Sequence) -> Iterator[Any]:
         """Yield the results in order. After an error no more items are begun, at any depth."""
-        own = _Map(function, items, _running.get())
+        own = _Map(function, items, _running.get(), len(items))
         try:
             with self._changed:
                 self._maps.append(own)
@@ -80,10 +82,10 @@ class Helpers:
                     Thread(target=self._work, args=(None, lambda: self._dismissed), daemon=True).start()
                     self._started += 1
             for place in range(len(items)):
-                if own.is_abandoned:
+                if not own.wants(place):
                     raise CancelledError
                 self._work(own, partial(contains, own.results, place))
                 yield own.results.pop(place).result()
         finally:
             with self._changed:
-                own.is_closed, self._maps = True, [each for each in self._maps if each is not own]
+                own.end, self._maps = 0, [each for each in self._maps if each is not own]

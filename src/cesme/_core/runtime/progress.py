@@ -20,7 +20,14 @@ _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
 @contextmanager
 def progress_bar(name: str) -> Iterator[None]:
     """Count the steps of this thread's loops once they have run for a while, unless asked for quiet."""
-    with tqdm(desc=name, unit=" steps", leave=False, delay=DELAY, miniters=1, disable=is_quiet()) as bar:
+    with tqdm(
+        desc=name,
+        bar_format="{desc}: step {n} after {elapsed}",
+        leave=False,
+        delay=DELAY,
+        miniters=1,
+        disable=is_quiet(),
+    ) as bar:
         token = _bar.set(bar)
         try:
             yield

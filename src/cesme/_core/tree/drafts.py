@@ -1,7 +1,6 @@
 """Several draft trees on one neighbour graph, and their average, which is steadier than any one."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from ..numeric.communities import communities, contract
 from ..numeric.neighbors import neighbor_graph, shared_neighbors
 from ..numeric.partitions import centroids
 from ..runtime.caching import cached_property
-from ..runtime.parallel import side_by_side
+from ..runtime.parallel import thread_map
 from .genes import Genes
 from .merging import merge_leaves, regrouped
 from .nodes import Nodes
@@ -92,10 +91,6 @@ class Graph:
             nodes = merge_leaves(links, centroids(points, leaves), np.bincount(leaves))
             return Draft(leaves, nodes, Evidence.of(nodes, leaves, links, points, weights, genes))
 
-        self._shared  # noqa: B018 - once, before the threads ask for it
-        jobs = (
-            partial(draft, *job)
-            for job in zip(DRAFT_RESOLUTIONS, rng.spawn(len(DRAFT_RESOLUTIONS)), strict=True)
-        )
-        *drafts, leaves = side_by_side(*jobs, partial(self.leaves, LEAF_RESOLUTION, rng))
-        return Drafts(self.points, weights, leaves, drafts)
+        leaves = self.leaves(LEAF_RESOLUTION, rng)
+        jobs = list(zip(DRAFT_RESOLUTIONS, rng.spawn(len(DRAFT_RESOLUTIONS)), strict=True))
+        return Drafts(self.points, weights, leaves, list(thread_map(lambda job: draft(*job), jobs)))

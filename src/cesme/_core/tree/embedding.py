@@ -54,7 +54,7 @@ TISSUE = Effort(MAX_COMPONENTS, 64, 4, 4)
 TISSUE_HALF = Effort(MAX_COMPONENTS // 2, 39, 4)
 #: A type holds fewer differences than a tissue, and a tissue's effort finds no better subtypes.
 TYPE = Effort(24, 32, 3, 3)
-TYPE_HALF = Effort(16, 24, 4)
+TYPE_HALF = Effort(16, 32, 4)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Covariance:
     ) -> "Covariance":
         """Return `values.T @ values / count + factors.T * weights @ factors`.
 
-        It is formed only if a gene has more values than there are genes. Otherwise the factors are more cells.
+        It is formed only if a gene has more values than there are genes. Else the factors are more cells.
         """
         (n_cells, n_genes), rank = values.shape, len(factors)
         if values.nnz > n_genes**2:
