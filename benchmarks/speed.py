@@ -1,6 +1,6 @@
 """Every public function beside its peer, for docs/speed.md.
 
-python benchmarks/speed.py DATA {tools,sizes,million,tree,functions,predict,diagonal,startup}
+python benchmarks/speed.py DATA {tools,sizes,million,tree,functions,diagonal,startup}
 
 DATA holds the labelled sets. Run nothing else meanwhile.
 """
@@ -75,7 +75,7 @@ def tools() -> None:
             )
             row["ratio with markers"] = peer / own
         rows.append(row)
-    print(pd.DataFrame(rows).to_markdown(index=False, floatfmt=".2f"))
+    print(pd.DataFrame(rows).replace(np.nan, None).to_markdown(index=False, missingval="", floatfmt=".2f"))
 
 
 def sizes() -> None:
@@ -91,7 +91,9 @@ def sizes() -> None:
 
 def million() -> None:
     """Growth to a million cells, with a marked type of 0.2%."""
-    for n_cells in (20_000, 100_000, 1_000_000):
+    for tool in TOOLS:
+        tool(resampled(PBMC, 20_000))
+    for n_cells in (100_000, 1_000_000):
         adata = resampled(PBMC, n_cells, rare=0.002)
         size, rare = (adata.X.data.nbytes + adata.X.indices.nbytes) / 1e6, adata.obs["label"] == "rare"
         for tool in TOOLS:
@@ -101,7 +103,6 @@ def million() -> None:
             found = adjusted_rand_score(rare, labels == labels[rare].mode()[0])
             quality = f"ARI {adjusted_rand_score(adata.obs['label'], labels):.3f}, rare type {found:.3f}"
             report(f"`tl.{tool.__name__}`, {n_cells:,} cells ({size:.0f} MB): {quality}", timing)
-        report(f"summing those {n_cells:,} cells' values, one thread", measure(adata.X.data.sum))
     adata = resampled(PBMC, 200_000)
     for preset in ("default", "paper"):
         fit = partial(cesme.MDGMM(8, preset=preset, max_iter=3 if preset == "paper" else None).fit, adata.X)
@@ -185,12 +186,6 @@ def functions() -> None:
     report(
         "`tl.seurat_leiden`, 3,000 cells", measure(partial(cesme.tl.seurat_leiden, adata)), "recipe", seconds
     )
-    for tool, preset, init in product(TOOLS, ("default", "paper"), starting.START_NAMES):
-        name = f"`tl.{tool.__name__}`, K=4, {preset}, {init}"
-        try:
-            report(name, measure(partial(tool, adata, 4, preset=preset, init=init)), "recipe", seconds)
-        except ValueError:
-            print(f"| {name}: refused, a cluster emptied | | | | | | |")
     for estimator in (cesme.CESME(), cesme.MDGMM()):
         for method in ("fit", "predict", "predict_proba", "transform"):
             report(
@@ -199,8 +194,6 @@ def functions() -> None:
             )
 
     cesme.tl.cluster(adata)
-    peer = measure(partial(sc.tl.rank_genes_groups, adata, "cesme")).warm
-    report("`get.markers`", measure(partial(cesme.get.markers, adata)), "`rank_genes_groups`", peer)
     sc.pp.pca(adata)
     sc.pp.neighbors(adata)
     sc.tl.umap(adata)
@@ -210,19 +203,6 @@ def functions() -> None:
     for plot in (cesme.pl.selection, cesme.pl.markers, cesme.pl.transforms, cesme.pl.confusion):
         options = {"truth": "label"} if plot is cesme.pl.confusion else {}
         report(f"`pl.{plot.__name__}`", measure(partial(drawn, partial(plot, adata, **options))))
-
-
-def predict() -> None:
-    """Time new cells against `sc.tl.ingest`. Run it on scanpy 1.13, since `ingest` fails here on 1.11."""
-    reference, query = resampled(PBMC, 3000), resampled(PBMC, 100_000, seed=1)
-    cesme.tl.cluster(reference)
-    sc.pp.pca(reference)
-    sc.pp.neighbors(reference)
-    ours = measure(partial(cesme.tl.predict, query, reference))
-    ingest = partial(sc.tl.ingest, adata_ref=reference, obs="cesme", embedding_method="pca")
-    ingest(query[:500].copy())
-    seconds = measure(partial(ingest, query)).warm
-    report("`tl.predict`, 100,000 cells", ours, "`ingest`, labels and PCA only", seconds)
 
 
 CLUSTERR = """

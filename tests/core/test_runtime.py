@@ -69,6 +69,15 @@ def test_nested_maps_keep_their_order_on_a_fixed_number_of_threads(count):
     helpers.dismiss()
 
 
+def test_helpers_wait_for_a_slow_reader():
+    helpers, begun = Helpers(1), []
+    for place, _ in enumerate(helpers.map(begun.append, range(20), lead=2)):
+        time.sleep(0.005)
+        assert len(begun) <= place + 5
+    assert sorted(begun) == list(range(20))
+    helpers.dismiss()
+
+
 def test_an_error_ends_the_maps_beside_it():
     helpers, begun, ended, done = Helpers(1), threading.Event(), threading.Event(), []
 

@@ -38,6 +38,8 @@ ENTRIES_PER_GENE = 100
 HELD_ENTRIES = 20_000_000
 # With this many free bytes per value, an unsorted matrix is sorted once into a copy, not in every pass.
 ROOM_TO_SORT = 40
+# Blocks that each thread may work on ahead of the reader.
+LEAD = 4
 # Dask blocks whose results the client holds at one time.
 DASK_WAVE = 64
 
@@ -189,6 +191,7 @@ class Rows:
         return thread_map(
             lambda job: _run(function, self.reading, _slice_rows(self.source, job[0]), *job[1]),
             list(zip(self.slices, self._arguments(per_row), strict=True)),
+            LEAD,
         )
 
     def _map_dask(self, function: Callable[..., T], per_row: tuple[np.ndarray, ...]) -> Iterator[T]:

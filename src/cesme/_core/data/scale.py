@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .blocks import Block, detected
+from .blocks import detected
 from .census import LOG_SCALES, Census
 from .depth import Prepared, cell_totals, normalized, rescaled, without_negatives
 from .logs import converted
@@ -14,6 +14,8 @@ from .values import FEW_FEATURES, Kind, Values
 
 # Cells whose unlogged totals vary less than this were normalised over about these genes.
 EVEN_TOTALS = 0.1
+# Cells that are enough to see under which base that is so.
+EVENNESS_CELLS = 100
 # A logged query within this share of the reference's depth is left as it is.
 SAME_DEPTH = 0.05
 # Totals this close to the target were normalised over exactly these genes.
@@ -72,12 +74,12 @@ class Scale:
             prepared.log_scale,
         )
 
-        def without_logs(own: float) -> Block:
-            return converted(matrix, own, np.ones(len(sketch)), 0)
-
         if np.isnan(log_scale):
-            log_scale = _even_scale([without_logs(own) @ in_depth for own in LOG_SCALES])
-        abundances = without_logs(np.nan_to_num(log_scale, nan=1))
+            some = matrix[-EVENNESS_CELLS:]
+            log_scale = _even_scale(
+                [converted(some, own, np.ones(some.shape[0]), 0) @ in_depth for own in LOG_SCALES]
+            )
+        abundances = converted(matrix, np.nan_to_num(log_scale, nan=1), np.ones(len(sketch)), 0)
         totals = abundances @ in_depth
         # A corrupted value must not set a gene's mass.
         usual = weights * np.minimum(np.quantile(totals, 0.99) / np.maximum(totals, 1e-300), 1)

@@ -22,6 +22,8 @@ N_PRINCIPAL_AXES = 10
 ROUNDING = 1e-10
 # Above the rounding errors of float32 cosines, so that their matrix stays positive definite.
 JITTER = 1e-4
+# Multiples of the largest variance, among which the noise edge's minimum is sought.
+EDGE_TRIALS = 1 + np.geomspace(1e-3, 1e3, 40)
 
 Product = Callable[[np.ndarray], np.ndarray]
 
@@ -110,5 +112,5 @@ def noise_edge(variances: np.ndarray, n_cells: int) -> float:
     This is the upper edge of the generalised Marchenko-Pastur law. It stands in for permuting the data, at
     no cost and with no randomness.
     """
-    trials = variances.max() * (1 + np.geomspace(1e-3, 1e3, 40))
+    trials = variances.max() * EDGE_TRIALS
     return float((trials * (1 + (variances / (trials[:, None] - variances)).sum(axis=1) / n_cells)).min())

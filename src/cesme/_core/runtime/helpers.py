@@ -1,5 +1,6 @@
 """Threads that share out maps. A map may run inside another, and no thread idles while any has items left."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
@@ -21,6 +22,8 @@ class _Map:
     outer: tuple["_Map", int] | None
     #: Items from here on are not wanted, because an earlier one failed or the reader has left.
     end: int
+    #: Items from here on wait for the reader, so that large results do not pile up.
+    limit: float
     begun: int = 0
     results: dict[int, Future] = field(default_factory=dict)
 
@@ -48,7 +51,7 @@ class Helpers:
                 if is_done():
                     return
                 maps = self._maps[0 if own is None else self._maps.index(own) :]
-                found = next((each for each in maps if each.begun < each.end), None)
+                found = next((each for each in maps if each.begun < min(each.end, each.limit)), None)
                 if found is None:
                     self._changed.wait()
                     continue
@@ -71,9 +74,9 @@ class Helpers:
                 found.results[place] = result
                 self._changed.notify_all()
 
-    def map(self, function: Callable, items: Sequence) -> Iterator[Any]:
-        """Yield the results in order. After an error no more items are begun, at any depth."""
-        own = _Map(function, items, _running.get(), len(items))
+    def map(self, function: Callable, items: Sequence, lead: float = math.inf) -> Iterator[Any]:
+        """Yield the results in order, at most `lead` a thread ahead. An error ends all later items."""
+        own = _Map(function, items, _running.get(), len(items), lead * (self._count + 1))
         try:
             with self._changed:
                 self._maps.append(own)
@@ -85,6 +88,9 @@ class Helpers:
                 if not own.wants(place):
                     raise CancelledError
                 self._work(own, partial(contains, own.results, place))
+                with self._changed:
+                    own.limit += 1
+                    self._changed.notify_all()
                 yield own.results.pop(place).result()
         finally:
             with self._changed:

@@ -37,17 +37,17 @@ def _n_threads() -> int:
     return numba.get_num_threads()
 
 
-def thread_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
-    """Apply a function to each item on numba's number of threads, yielding results in order."""
+def thread_map(function: Callable[[Any], T], items: Sequence, lead: float = np.inf) -> Iterator[T]:
+    """Apply a function to each item on numba's number of threads, yielding results as `Helpers.map` does."""
     if min(_n_threads(), len(items)) <= 1:
         return progress(map(function, items))
-    return progress(_shared_map(function, items))
+    return progress(_shared_map(function, items, lead))
 
 
-def _shared_map(function: Callable[[Any], T], items: Sequence) -> Iterator[T]:
+def _shared_map(function: Callable[[Any], T], items: Sequence, lead: float) -> Iterator[T]:
     # Inside a call nothing is entered, so that a map which an error leaves half read holds nothing.
     with _THREADS if (current := _THREADS.helpers) is None else nullcontext(current) as helpers:
-        yield from helpers.map(function, items)
+        yield from helpers.map(function, items, lead)
 
 
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
