@@ -304,9 +304,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     plt.switch_backend("Agg")
     sc.settings.verbosity = 0
-    parts = {
-        part.__name__: part for part in (tools, sizes, million, tree, functions, predict, diagonal, startup)
-    }
+    parts = {part.__name__: part for part in (tools, sizes, million, tree, functions, diagonal, startup)}
     if sys.argv[2] not in ("tools", "startup"):
         header()
     parts[sys.argv[2]]()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
-from operator import add
+from operator import add, call
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,8 +40,9 @@ HELD_ENTRIES = 20_000_000
 ROOM_TO_SORT = 40
 # Blocks that each thread may work on ahead of the reader.
 LEAD = 4
-# Dask blocks whose results the client holds at one time.
+# Dask blocks whose results the client holds at one time; fewer if each is large.
 DASK_WAVE = 64
+LARGE_RESULTS_WAVE = 8
 
 
 def is_dask(matrix: Any) -> bool:
@@ -180,9 +181,12 @@ class Rows:
         """Return the Dask task of each block."""
         import dask
 
-        task = dask.delayed(partial(_run, function, self.reading), pure=False)
-        chunks = self.source.to_delayed().ravel()
-        return [task(chunk, *rest) for chunk, rest in zip(chunks, self._arguments(per_row), strict=True)]
+        # The function can hold a whole model, so it is one piece of data that the tasks share.
+        shared = dask.delayed(partial(_run, function, self.reading), pure=False, traverse=False)
+        task, chunks = dask.delayed(call, pure=False), self.source.to_delayed().ravel()
+        return [
+            task(shared, chunk, *rest) for chunk, rest in zip(chunks, self._arguments(per_row), strict=True)
+        ]
 
     def map(self, function: Callable[..., T], *per_row: np.ndarray) -> Iterator[T]:
         """Yield `function(block, *its share of per_row)` for each block, in order."""
@@ -198,8 +202,9 @@ class Rows:
         import dask
 
         tasks = self.delayed(function, *per_row)
-        for start in range(0, len(tasks), DASK_WAVE):
-            yield from dask.compute(*tasks[start : start + DASK_WAVE])
+        wave = LARGE_RESULTS_WAVE if self.least_entries else DASK_WAVE
+        for start in range(0, len(tasks), wave):
+            yield from dask.compute(*tasks[start : start + wave])
 
     def stack(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> np.ndarray:
         """Join a per-cell result over all blocks."""
