@@ -9,12 +9,12 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
         with:
-          python-version: |
-            3.11
-            3.13
+          fetch-depth: 0  # a shallow clone cannot be installed from by its git URL
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
       - run: .ci/run
         env:
           CESME_DATA_DIR: ${{ runner.temp }}/datasets

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from ._core.models.engine import Stop
 from ._errors import require_choice, require_count
 from ._presets import CESME_PRESETS, MDGMM_PRESETS, resolve
 
-Params: TypeAlias = Mapping[str, Any]
+type Params = Mapping[str, Any]
 
 # Section 5 of the CESME paper.
 PAPER_CANDIDATES = range(2, 13)

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ._core.models.cesme import alternation
 from ._core.models.diagonal import em
 from ._errors import require_choice, require_count, require_non_negative
-
-Settings = TypeVar("Settings", alternation.Settings, em.Settings)
 
 # docs/presets.md gives the reason for each value.
 CESME_PRESETS = {
@@ -39,7 +37,9 @@ CHOICES = {
 }
 
 
-def resolve(presets: Mapping[str, Settings], params: Mapping[str, Any]) -> Settings:
+def resolve[Settings: (alternation.Settings, em.Settings)](
+    presets: Mapping[str, Settings], params: Mapping[str, Any]
+) -> Settings:
     """Return the values of `params["preset"]`, overridden by the parameters that are not None."""
     require_choice("preset", params["preset"], presets)
     preset = presets[params["preset"]]

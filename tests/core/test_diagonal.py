@@ -64,7 +64,7 @@ def test_exact_ensemble_is_ward_on_the_naive_co_association(seed):
     labels = feature_partitions(sparse.csc_array(X), 3)
     naive = np.array([[(labels[:, a] == labels[:, b]).sum() for b in range(80)] for a in range(80)])
     np.testing.assert_array_equal(co_association(labels), naive)
-    expected = fcluster(linkage(squareform(np.sqrt(30 - naive)), "ward"), 3, "maxclust")
+    expected = fcluster(linkage(squareform(np.sqrt(2 * (30 - naive))), "ward"), 3, "maxclust")
     assert adjusted_rand_score(ward_from_gram(co_association(labels), 3), expected) == 1
 
 

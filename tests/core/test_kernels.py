@@ -36,7 +36,7 @@ def test_a_transform_is_numpys_interpolation(seed, n_cells, dtype):
     heights = rng.random(len(knots.values)).astype(np.float32)
     new = np.vstack([seen[:20], 2 * values(rng)]).astype(dtype)
     found = Transform(knots, heights)(new)
-    for gene, own in enumerate(map(slice, knots.starts, knots.starts[1:])):
+    for gene, own in enumerate(map(slice, knots.starts[:-1], knots.starts[1:], strict=True)):
         expected = np.interp(new[:, gene], knots.values[own], heights[own])
         np.testing.assert_allclose(found[:, gene], expected, atol=1e-5)
 

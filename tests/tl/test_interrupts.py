@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from cesme._core.runtime import parallel
 from cesme._slots import owning
 
 
@@ -56,6 +57,14 @@ def interrupted_at(code, number):
         yield
 
 
+@pytest.fixture
+def one_thread():
+    """Keep every line on the thread that is traced; which blocks a helper takes differs between runs."""
+    with mock.patch.object(parallel, "_n_threads", return_value=1):
+        yield
+
+
+@pytest.mark.usefixtures("one_thread")
 def test_an_interrupt_at_any_stage_of_a_fit_changes_nothing(tool, make_counts):
     adata = make_counts()
     tool(adata, sketch_size=200)

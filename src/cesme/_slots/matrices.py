@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from .._core.data.values import Values
 from .._errors import refuse_empty_cells, require_normalize
 from .reading import lookup, read_column, require_anndata
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_matrix | sparse.csr_array
+type Matrix = np.ndarray | sparse.csr_matrix | sparse.csr_array
 
 #: Cell Ranger's column of feature types, and its name for genes.
 FEATURE_TYPES, GENES = "feature_types", "Gene Expression"
@@ -43,7 +43,7 @@ class Input:
     log_scale: float = np.nan
 
     @classmethod
-    def read(cls, adata: AnnData, layer: str | None = None, use_rep: str | None = None) -> "Input":
+    def read(cls, adata: AnnData, layer: str | None = None, use_rep: str | None = None) -> Input:
         """Wrap `X`, a layer or an `obsm` entry, without reading its values."""
         if use_rep is not None and layer is not None:
             raise ValueError("Pass layer or use_rep, not both.")

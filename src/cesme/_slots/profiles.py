@@ -24,7 +24,7 @@ class Groups:
     selected: np.ndarray
 
     @classmethod
-    def stored(cls, saved: SavedModel) -> "Groups":
+    def stored(cls, saved: SavedModel) -> Groups:
         """Take a fit's leaves."""
         return cls(
             saved.profile.of_genes(saved.fitted),
@@ -35,7 +35,7 @@ class Groups:
     @classmethod
     def read(
         cls, adata: AnnData, codes: np.ndarray, count: int, layer: str | None, fit: str | None
-    ) -> "Groups":
+    ) -> Groups:
         """Read the matrix once: the `layer`, or else the genes as the stored `fit` read them."""
         params = {} if fit is None or layer is not None else adata.uns[fit]["params"]
         if params.get("layer", "") in adata.layers:
@@ -72,7 +72,7 @@ class Column:
     source: Source | None
 
     @classmethod
-    def read(cls, adata: AnnData, key: str, layer: str | None) -> "Column":
+    def read(cls, adata: AnnData, key: str, layer: str | None) -> Column:
         """Use a stored fit only if the column renames or merges all of its cells' leaves."""
         require_anndata(adata)
         if key not in list(adata.obs) and has_model(adata, key):
@@ -88,7 +88,7 @@ class Column:
         return cls(names, Groups.read(adata, labels.codes, len(names), layer, fit), source)
 
     @classmethod
-    def _stored(cls, names: np.ndarray, source: Source) -> "Column":
+    def _stored(cls, names: np.ndarray, source: Source) -> Column:
         groups = Groups.stored(source.saved)
         with working("Reading genes"):
             return cls(names, replace(groups, profile=groups.profile.merged(source.groups)), source)

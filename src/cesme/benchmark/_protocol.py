@@ -106,11 +106,7 @@ def _components(adata: AnnData, *, scale: bool) -> AnnData:
 
 def _graph(scratch: AnnData) -> AnnData:
     """Add the recipe's neighbour graph to its components."""
-    search = None
-    if scratch.n_obs >= APPROXIMATE_FROM:
-        from ._approximate_neighbors import ApproximateNeighbors  # importing pynndescent takes seconds
-
-        search = ApproximateNeighbors(n_neighbors=N_NEIGHBORS, random_state=0)
+    search = "pynndescent" if scratch.n_obs >= APPROXIMATE_FROM else None
     sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, transformer=search)
     return scratch
 

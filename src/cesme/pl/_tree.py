@@ -53,13 +53,13 @@ class _Table:
         rivals: np.ndarray,
         genes: np.ndarray,
         count: int,
-    ) -> "_Table":
+    ) -> _Table:
         best = top_markers(specificity(profile, rivals) * rivals.any(axis=1, keepdims=True), count)
         rows = zip(names, profile.sizes, best, strict=True)
         body = [(str(name), f"{size:,.0f}", ", ".join(genes[own])) for name, size, own in rows]
         return cls([(title, "cells", "markers"), *body])
 
-    def of_rows(self, kept: np.ndarray) -> "_Table":
+    def of_rows(self, kept: np.ndarray) -> _Table:
         return _Table([self.rows[0], *(self.rows[1 + place] for place in kept)])
 
     def edges(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class _Layout:
     types: np.ndarray
 
     @classmethod
-    def of(cls, lineage: Lineage, types: np.ndarray) -> "_Layout":
+    def of(cls, lineage: Lineage, types: np.ndarray) -> _Layout:
         nodes = lineage.nodes
         count, members = nodes.n_leaves, nodes.members > 0
         firsts = members.argmax(axis=1)

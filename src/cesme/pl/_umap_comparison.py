@@ -112,7 +112,7 @@ def _compute_umap(adata: AnnData, keys: Sequence[str]) -> np.ndarray:
     if adata.n_obs < UMAP_MIN_CELLS:
         raise ValueError(f"A UMAP needs at least {UMAP_MIN_CELLS} cells, but adata has {adata.n_obs}.")
     scratch = AnnData(_embedding(adata, keys))
-    # Exact neighbours: scanpy 1.11's approximate search fails on large data with pynndescent 0.8.
+    # Exact neighbours: the approximate search compiles for longer than these take on most data.
     sc.pp.neighbors(scratch, n_neighbors=min(UMAP_NEIGHBORS, adata.n_obs - 1), transformer="sklearn")
     sc.tl.umap(scratch)
     return np.asarray(scratch.obsm["X_umap"])

@@ -31,7 +31,7 @@ class Cells:
     @classmethod
     def read(
         cls, adata: AnnData, options: Options, keep: np.ndarray | None = None, target: float = np.nan
-    ) -> "Cells":
+    ) -> Cells:
         """Check the options, and read the cells in a mask. Counts go to `target`, or to their median."""
         require_choice("latent", options.latent, (True, False))
         if options.use_rep is not None and options.mask_var is not None:

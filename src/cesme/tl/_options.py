@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .._estimators import CESME, MDGMM
 from .._slots.reading import batch_columns
 
-E = TypeVar("E", CESME, MDGMM)
 #: What to do in place of the options of scanpy's tools that have no counterpart here.
 SCANPY_HABITS = {
     "resolution": "It chooses the number of clusters; for more or fewer, use cesme.tl.cut or n_clusters.",
@@ -39,7 +38,7 @@ class Options:
         ]
 
 
-def make_estimator(kind: type[E], options: Mapping[str, Any], **arguments: Any) -> E:
+def make_estimator[E: (CESME, MDGMM)](kind: type[E], options: Mapping[str, Any], **arguments: Any) -> E:
     """Build a tool's estimator, saying what to use in place of an option that it lacks."""
     known = [name for name in kind().get_params() if name not in (*arguments, "normalize")]
     for name in options:

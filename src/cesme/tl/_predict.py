@@ -63,7 +63,7 @@ class _Query:
     batch_key: str | Sequence[str] | None = None
     normalize: bool | str = "auto"
 
-    def following(self, params: Mapping[str, Any]) -> "_Query":
+    def following(self, params: Mapping[str, Any]) -> _Query:
         """Fill in what was left out as the reference had it, if the query has that too."""
         if self.use_rep is not None and "use_rep" not in params:
             raise ValueError("The model was fitted on genes, so it cannot read use_rep. Leave use_rep out.")

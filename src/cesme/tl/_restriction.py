@@ -43,7 +43,7 @@ class Restriction:
     source: Source | None
 
     @classmethod
-    def read(cls, adata: AnnData, restrict_to: tuple[str, Sequence[str]]) -> "Restriction":
+    def read(cls, adata: AnnData, restrict_to: tuple[str, Sequence[str]]) -> Restriction:
         """Read scanpy's `(key, categories)` argument."""
         if isinstance(restrict_to, str) or len(restrict_to) != 2:
             raise TypeError(

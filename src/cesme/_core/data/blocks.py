@@ -1,13 +1,13 @@
 """One block of rows, dense or CSR, and what is done alike to both kinds."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..runtime.parallel import kernel
 
-Block: TypeAlias = np.ndarray | sparse.csr_array
+type Block = np.ndarray | sparse.csr_array
 
 
 def csr_of(values: np.ndarray, genes: np.ndarray, pointers: np.ndarray, n_genes: int) -> sparse.csr_array:

@@ -1,11 +1,10 @@
 """What each cell's values, and each gene's, show of the scale that they are on."""
 
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from ..runtime.caching import cached_property
 from ..runtime.parallel import kernel
 from .blocks import Block, as_csr, row_pointers, stored, take_columns
 from .logs import MAX_LOGGED_VALUE
@@ -94,11 +93,11 @@ class Census:
     ties: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, genes: np.ndarray, checked: np.ndarray) -> "Census":
+    def of(cls, rows: Rows, genes: np.ndarray, checked: np.ndarray) -> Census:
         """Look at some genes in one pass, refusing NaN and infinity in the mask of `checked` cells."""
         return cls(*rows.stack(partial(_count_block, genes), np.arange(rows.shape[0]), checked).T)
 
-    def of_cells(self, cells: np.ndarray) -> "Census":
+    def of_cells(self, cells: np.ndarray) -> Census:
         """Return the census of some cells."""
         return Census(*(getattr(self, field.name)[cells] for field in fields(self)))
 
@@ -136,7 +135,7 @@ class Spread:
     variation: float
 
     @classmethod
-    def of(cls, rows: Rows, genes: np.ndarray, taken: np.ndarray) -> "Spread | None":
+    def of(cls, rows: Rows, genes: np.ndarray, taken: np.ndarray) -> Spread | None:
         """Measure the cells in a mask, in one pass; None if they are too few."""
         sums = rows.total(partial(_sum_detected, genes), taken)
         counts, totals, squares = sums[:, sums[0] >= MIN_DETECTIONS]

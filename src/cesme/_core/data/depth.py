@@ -78,7 +78,7 @@ class Prepared:
     @classmethod
     def of(
         cls, values: Values, normalize: bool | str, keep: np.ndarray | None, target: float = np.nan
-    ) -> "Prepared":
+    ) -> Prepared:
         """Prepare the cells in a mask. Counts go to `target`, or to their median depth."""
         log_scale = values.verdict.log_scale
         if normalize == "auto":

@@ -87,7 +87,7 @@ class Knots:
     starts: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csc_array, exact_cells: int = EXACT_CELLS) -> "Knots":
+    def of(cls, matrix: sparse.csc_array, exact_cells: int = EXACT_CELLS) -> Knots:
         """Place the knots of each column."""
         n_cells = matrix.shape[0]
         reach = -special.ndtri(1 / max(n_cells, 3))

@@ -66,7 +66,7 @@ class Moments:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, posterior: np.ndarray, origin: np.ndarray) -> "Moments":
+    def of(cls, block: Block, posterior: np.ndarray, origin: np.ndarray) -> Moments:
         """Sum one block. The origin prevents cancellation; it must be 0 for genes with implicit zeros."""
         posterior = np.ascontiguousarray(posterior, np.float64)
         sums, squares = np.zeros((2, posterior.shape[1], block.shape[1]))
@@ -76,13 +76,13 @@ class Moments:
             _sparse_sums(block.data, block.indices, block.indptr, posterior, origin, sums, squares)
         return cls(posterior.sum(axis=0), sums, squares)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(self.sizes + other.sizes, self.sums + other.sums, self.squares + other.squares)
 
-    def __sub__(self, other: "Moments") -> "Moments":
+    def __sub__(self, other: Moments) -> Moments:
         return Moments(self.sizes - other.sizes, self.sums - other.sums, self.squares - other.squares)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """Return the moments of all clusters taken as one."""
         return Moments(*(part.sum(axis=0, keepdims=True) for part in (self.sizes, self.sums, self.squares)))
 

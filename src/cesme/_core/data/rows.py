@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import pairwise
 from operator import add, call
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..runtime.caching import cached_property
 from ..runtime.memory import available_memory
 from ..runtime.parallel import spans, thread_map
 from ..runtime.progress import progress
@@ -25,8 +24,6 @@ from .blocks import (
     with_values,
 )
 from .logs import converted
-
-T = TypeVar("T")
 
 # Stored values in a block: its temporaries stay in the processor's cache.
 BLOCK_ENTRIES = 1_000_000
@@ -85,7 +82,9 @@ class Reading:
         return block if self.columns is None else take_columns(block, self.columns)
 
 
-def _run(function: Callable[..., T], reading: Reading, raw: Any, keep: Any, factors: Any, *per_row: Any) -> T:
+def _run[T](
+    function: Callable[..., T], reading: Reading, raw: Any, keep: Any, factors: Any, *per_row: Any
+) -> T:
     return function(reading(raw, keep, factors), *per_row)
 
 
@@ -104,7 +103,7 @@ class Rows:
     least_entries: int = 0
 
     @classmethod
-    def of(cls, matrix: Any) -> "Rows":
+    def of(cls, matrix: Any) -> Rows:
         """Wrap a matrix of any supported kind."""
         if is_dask(matrix):
             return cls(matrix.rechunk({1: -1}))
@@ -118,20 +117,20 @@ class Rows:
             return rows.in_memory()
         return rows
 
-    def with_columns(self, columns: np.ndarray) -> "Rows":
+    def with_columns(self, columns: np.ndarray) -> Rows:
         """Return the same cells with the source's columns picked and ordered; -1 gives a column of zeros."""
         return replace(self, reading=replace(self.reading, columns=columns))
 
-    def in_memory(self) -> "Rows":
+    def in_memory(self) -> Rows:
         """Return a float32 copy of all rows as a model sees them. Picked columns may be out of order."""
         return Rows(self.assemble(self.map(lambda block: block)), reading=Reading(tidy=True))
 
-    def held(self) -> "Rows":
+    def held(self) -> Rows:
         """Return the same values, converted once and for all if that is cheap."""
         is_loaded = isinstance(self.source, np.ndarray) or sparse.issparse(self.source)
         return self.in_memory() if is_loaded and self.keep is None and self.n_stored <= HELD_ENTRIES else self
 
-    def of_cells(self, cells: np.ndarray) -> "Rows":
+    def of_cells(self, cells: np.ndarray) -> Rows:
         """Return those of the cells that a mask picks."""
         keep = np.ones(self.source.shape[0], dtype=bool) if self.keep is None else self.keep.copy()
         keep[keep] = cells
@@ -188,7 +187,7 @@ class Rows:
             task(shared, chunk, *rest) for chunk, rest in zip(chunks, self._arguments(per_row), strict=True)
         ]
 
-    def map(self, function: Callable[..., T], *per_row: np.ndarray) -> Iterator[T]:
+    def map[T](self, function: Callable[..., T], *per_row: np.ndarray) -> Iterator[T]:
         """Yield `function(block, *its share of per_row)` for each block, in order."""
         if is_dask(self.source):
             return progress(self._map_dask(function, per_row))
@@ -198,7 +197,7 @@ class Rows:
             LEAD,
         )
 
-    def _map_dask(self, function: Callable[..., T], per_row: tuple[np.ndarray, ...]) -> Iterator[T]:
+    def _map_dask[T](self, function: Callable[..., T], per_row: tuple[np.ndarray, ...]) -> Iterator[T]:
         import dask
 
         tasks = self.delayed(function, *per_row)
@@ -210,7 +209,7 @@ class Rows:
         """Join a per-cell result over all blocks."""
         return np.concatenate(list(self.map(function, *per_row)))
 
-    def total(self, function: Callable[..., T], *per_row: np.ndarray) -> T:
+    def total[T](self, function: Callable[..., T], *per_row: np.ndarray) -> T:
         """Add a result up over all blocks."""
         return reduce(add, self.map(function, *per_row))
 

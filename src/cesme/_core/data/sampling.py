@@ -125,7 +125,7 @@ class Survey:
     values_per_cell: float
 
     @classmethod
-    def of(cls, rows: Rows, mask: np.ndarray) -> "Survey":
+    def of(cls, rows: Rows, mask: np.ndarray) -> Survey:
         """Check the values, and order the cells by the genes in `mask`."""
         n_cells, n_genes = rows.shape
         gene_keys, sums = np.zeros(n_genes, np.uint64), np.zeros((n_genes, 3))

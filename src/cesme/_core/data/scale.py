@@ -58,9 +58,7 @@ class Scale:
     levels: np.ndarray
 
     @classmethod
-    def of(
-        cls, values: Values, prepared: Prepared, sketch: Sketch, recorded_target: float = np.nan
-    ) -> "Scale":
+    def of(cls, values: Values, prepared: Prepared, sketch: Sketch, recorded_target: float = np.nan) -> Scale:
         """Describe a sketch of prepared values."""
         matrix, weights = sketch.by_cell, sketch.weights / sketch.weights.sum()
         if values.kind is Kind.SCALED or prepared.log_scale == 0:
@@ -89,7 +87,7 @@ class Scale:
         masses = np.where(in_depth, usual @ abundances, np.nan)
         return cls("even" if is_even else "logged", target, masses, log_scale, prepared.divisor, levels)
 
-    def of_genes(self, genes: np.ndarray) -> "Scale":
+    def of_genes(self, genes: np.ndarray) -> Scale:
         """Return the scale of some genes, which hold all of the mass."""
         return replace(self, masses=self.masses[genes], levels=self.levels[:, genes])
 

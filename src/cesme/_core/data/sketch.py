@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
 
-from ..runtime.caching import cached_property
 from ..runtime.memory import require_memory
 from ..runtime.parallel import kernel
 from .blocks import take_columns
@@ -121,7 +121,7 @@ class Sketch:
         excess[self.counts[self.genes] < MIN_CELLS] = -np.inf
         return self.genes[excess >= np.sort(excess)[-N_VARIABLE_GENES] - SAME_VARIANCE]
 
-    def part(self, rows: np.ndarray, weights: np.ndarray) -> "Sketch":
+    def part(self, rows: np.ndarray, weights: np.ndarray) -> Sketch:
         """Return the sketch of some of the rows, each standing for `weights` cells."""
         return _sketch(
             self.by_cell[rows],

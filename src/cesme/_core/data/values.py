@@ -184,7 +184,7 @@ class Values:
         genes: np.ndarray | None = None,
         recorded: float = np.nan,
         checked: np.ndarray | None = None,
-    ) -> "Values":
+    ) -> Values:
         """Judge some genes, given any `recorded` log scale. Only the `checked` cells must be finite."""
         genes = np.arange(rows.shape[1]) if genes is None else genes
         census = Census.of(rows, genes, np.ones(rows.shape[0], dtype=bool) if checked is None else checked)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ..models.engine import Convergence, Engine, Run
 from ..models.model import Model
 from ..models.transform import Scaling, Transform
 from ..numeric.partitions import compact
-from ..runtime.caching import cached_property
 from ..runtime.progress import progress
 from ..starts.named import Starts
 from ..tree.choice import Choice, choose

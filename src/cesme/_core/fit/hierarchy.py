@@ -58,13 +58,13 @@ class Hierarchy:
         table = sparse.vstack(probabilities, format="csr")
         return Assignment(np.concatenate(leaves), table), np.concatenate(posterior)
 
-    def reordered(self, order: np.ndarray) -> "Hierarchy":
+    def reordered(self, order: np.ndarray) -> Hierarchy:
         """Renumber the leaves in the given order."""
         assert self.lineage is not None
         classifier = replace(self.classifier, leaves=self.classifier.leaves[order])
         return Hierarchy(classifier, self.types[order], self.lineage.of_leaves(order))
 
-    def with_branches(self, branches: dict[int, "Hierarchy"], types: np.ndarray) -> "Hierarchy":
+    def with_branches(self, branches: dict[int, Hierarchy], types: np.ndarray) -> Hierarchy:
         """Put branches in the place of some leaves; `types` are those of the result."""
         assert self.lineage is not None
         classifier, lineages = self.classifier, [Lineage.of_one()] * len(self.types)
@@ -76,7 +76,7 @@ class Hierarchy:
             )
         return Hierarchy(classifier, types, self.lineage.grafted(lineages, types))
 
-    def grafted(self, merged: int, branch: "Hierarchy") -> "Hierarchy":
+    def grafted(self, merged: int, branch: Hierarchy) -> Hierarchy:
         """Replace the type `merged` by the types of a branch."""
         assert self.lineage is not None
         assert branch.lineage is not None

@@ -58,7 +58,7 @@ class Contrasts:
     fraction_out: np.ndarray
 
     @classmethod
-    def of(cls, profile: Profile, rivals: np.ndarray) -> "Contrasts":
+    def of(cls, profile: Profile, rivals: np.ndarray) -> Contrasts:
         """Compare each group with those marked in its row of `rivals`."""
         others = profile.pooled(rivals)
         gaps = profile.means - others.means

@@ -7,10 +7,10 @@ query's types usually do, has lost that type's markers, and has gained genes tha
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..runtime.caching import cached_property
 from .profile import Profile
 
 # A smaller group is too noisy to judge. With the second number a type has its full say in what is usual.

@@ -50,7 +50,7 @@ class Labelling:
     profile: Profile
 
     @classmethod
-    def of(cls, hierarchy: Hierarchy, rows: Rows, batches: np.ndarray, *first: np.ndarray) -> "Labelling":
+    def of(cls, hierarchy: Hierarchy, rows: Rows, batches: np.ndarray, *first: np.ndarray) -> Labelling:
         """Label and summarise the cells. See `Classifier.classify`."""
         (leaves, probabilities), posterior = hierarchy.assign(rows, batches, *first)
         order = np.lexsort([-np.bincount(leaves, minlength=len(hierarchy.types)), hierarchy.types])

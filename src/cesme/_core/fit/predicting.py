@@ -1,7 +1,7 @@
 """Labelling a query. A sample shows its shift, neighbourhoods and novel groups; one pass does the rest."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from ..models.shifts import is_shifted, with_new_batches
 from ..numeric.communities import communities
 from ..numeric.kmeans import nearest_center
 from ..numeric.neighbors import neighbor_graph, shared_neighbors
-from ..runtime.caching import cached_property
 from ..runtime.parallel import side_by_side, spans
 from ..tree.drafts import SEED
 from ..tree.embedding import embed

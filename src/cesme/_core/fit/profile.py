@@ -1,7 +1,7 @@
 """What each group of cells looks like in every gene, which gives its markers."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from ..data.refusals import refuse_non_finite
 from ..data.rows import Rows
 from ..data.values import STRAYS
 from ..numeric.partitions import one_hot
-from ..runtime.caching import cached_property
 from ..runtime.parallel import kernel
 
 # Bins of a cell's number of detected genes: each 2% wider than the last, up to a quarter of a million.
@@ -63,7 +62,7 @@ class Profile:
     depths: np.ndarray
 
     @classmethod
-    def read(cls, rows: Rows, groups: np.ndarray, count: int) -> "Profile":
+    def read(cls, rows: Rows, groups: np.ndarray, count: int) -> Profile:
         """Summarise `count` groups in one pass."""
         rows = replace(rows, least_entries=3 * VALUES_PER_SUM * count * rows.shape[1])
         total, depths, negatives = np.zeros((count, rows.shape[1], 3)), [], 0
@@ -104,13 +103,13 @@ class Profile:
         offsets = bins - np.average(bins, weights=totals)
         return float(((self.depths @ offsets) ** 2 / self.sizes).sum() / (totals @ offsets**2))
 
-    def of_genes(self, genes: np.ndarray) -> "Profile":
+    def of_genes(self, genes: np.ndarray) -> Profile:
         """Return the profile of some genes."""
         return Profile(
             self.sizes, self.means[:, genes], self.variances[:, genes], self.fractions[:, genes], self.depths
         )
 
-    def pooled(self, members: np.ndarray) -> "Profile":
+    def pooled(self, members: np.ndarray) -> Profile:
         """Return the profile of unions of the groups, given as rows of zeros and ones."""
         sizes, centered = members @ self.sizes, self.means - self.means[0]
         shares = members * self.sizes / np.maximum(sizes, 1)[:, None]
@@ -119,6 +118,6 @@ class Profile:
         fractions = shares.astype(np.float32) @ self.fractions
         return Profile(sizes, shares @ self.means, variances, fractions, members @ self.depths)
 
-    def merged(self, groups: np.ndarray) -> "Profile":
+    def merged(self, groups: np.ndarray) -> Profile:
         """Return the profile of a coarser labelling, given each group's label."""
         return self.pooled(one_hot(groups).T)

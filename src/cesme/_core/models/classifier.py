@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.blocks import Block
 from ..numeric.softmax import softmax
-from ..runtime.caching import cached_property
 from .model import Model
 from .reach import Reach
 
@@ -55,7 +55,7 @@ class Classifier:
     leaves: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, reach: Reach | None = None) -> "Classifier":
+    def of(cls, model: Model, reach: Reach | None = None) -> Classifier:
         """Return the classifier of one stage."""
         return cls((Stage(np.zeros(1, dtype=int), model, reach),), 1 + np.arange(len(model.means)))
 
@@ -64,7 +64,7 @@ class Classifier:
         """The first group of each stage, and then the number of groups."""
         return np.cumsum([1, *(len(stage.model.means) for stage in self.stages)])
 
-    def grafted(self, replaced: np.ndarray, branch: "Classifier") -> "Classifier":
+    def grafted(self, replaced: np.ndarray, branch: Classifier) -> Classifier:
         """Hand the cells of some leaves to a `branch`, whose leaves take the place of the first."""
         shift, (root, *others) = self.starts[-1] - 1, branch.stages
         stages = (
@@ -74,7 +74,7 @@ class Classifier:
         leaves = np.insert(np.delete(self.leaves, replaced), replaced.min(), branch.leaves + shift)
         return Classifier(self.stages + stages, leaves)
 
-    def changed(self, change: Callable[[Any], Any]) -> "Classifier":
+    def changed(self, change: Callable[[Any], Any]) -> Classifier:
         """Apply a function to every model, in order."""
         stages = (Stage(stage.takes, *map(change, stage.models)) for stage in self.stages)
         return replace(self, stages=tuple(stages))

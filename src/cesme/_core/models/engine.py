@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -25,9 +25,6 @@ class State(Protocol):
     @property
     def criterion(self) -> float:
         """The paper's criterion for CESME; the penalised log-likelihood for the diagonal mixture."""
-
-
-S = TypeVar("S", bound=State)
 
 
 class Stop(Enum):
@@ -55,7 +52,7 @@ class Convergence:
 
 
 @dataclass(frozen=True)
-class Run(Generic[S]):
+class Run[S: State]:
     """One fit of the sketch."""
 
     step: S
@@ -67,7 +64,7 @@ def has_settled(new: np.ndarray, old: np.ndarray, share: float | None) -> bool:
     return share is not None and bool(np.mean(new != old) <= share)
 
 
-class Engine(Protocol[S]):
+class Engine[S: State](Protocol):
     """A mixture on some genes of a sketch."""
 
     def run(self, labels: np.ndarray) -> Run[S]:

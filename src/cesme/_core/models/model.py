@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ..data.blocks import Block, take_columns
 from ..numeric.products import block_product
-from ..runtime.caching import cached_property
 from .transform import Scaling, Transform
 
 

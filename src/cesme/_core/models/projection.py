@@ -22,7 +22,7 @@ class Projected:
     within: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, posterior: np.ndarray) -> "Projected":
+    def fit(cls, points: np.ndarray, posterior: np.ndarray) -> Projected:
         """Run an M-step on centred points, dropping directions in which they do not vary."""
         points = points.astype(np.float64, copy=False)
         weights = np.maximum(posterior.mean(axis=0), 1e-12)

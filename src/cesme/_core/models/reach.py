@@ -34,7 +34,7 @@ class Reach(Model):
     @classmethod
     def of(
         cls, cells: Labelled, transform: Transform | Scaling, genes: np.ndarray, axes: np.ndarray
-    ) -> "Reach":
+    ) -> Reach:
         """Measure clusters, each of which has a cell, in the span of `axes`."""
         sketch, labels = cells.sketch, cells.labels
         latent = Latent.under(transform.subset(genes), sketch.columns(genes))

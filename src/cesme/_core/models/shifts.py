@@ -1,7 +1,6 @@
 """The shift of new cells against those that a model was fitted on: whether there is one, and its size."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from ..data.blocks import Block, dense
 from ..numeric.partitions import indicator
 from .classifier import Classifier, Stage
 from .model import Model
-
-M = TypeVar("M", bound=Model)
 
 # Rounds of labelling a new batch and estimating its shift.
 ROUNDS = 4
@@ -49,7 +46,7 @@ def _evened(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return weights * EQUAL_CELLS / np.maximum(np.bincount(groups, weights), EQUAL_CELLS)[groups]
 
 
-def _recentered(
+def _recentered[M: Model](
     model: M,
     latent: Block,
     batches: np.ndarray,

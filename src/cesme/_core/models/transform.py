@@ -30,7 +30,7 @@ class Transform:
         _interpolate(segments, latent, self.heights, latent)
         return with_values(block, latent)
 
-    def subset(self, genes: np.ndarray) -> "Transform":
+    def subset(self, genes: np.ndarray) -> Transform:
         """Return the transform of some genes."""
         positions = self.knots.positions(genes)
         starts = np.r_[0, np.diff(self.knots.starts)[genes].cumsum()]
@@ -50,6 +50,6 @@ class Scaling:
             return block * factors
         return with_values(block, block.data * factors[block.indices])
 
-    def subset(self, genes: np.ndarray) -> "Scaling":
+    def subset(self, genes: np.ndarray) -> Scaling:
         """Return the scaling of some genes."""
         return Scaling(self.factors[genes])

@@ -1,6 +1,8 @@
 """Ward's method, on cells or on groups of them."""
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
 
 from .kmeans import lloyd, spread_seeds
 from .partitions import centroids, compact
@@ -24,14 +26,9 @@ def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
 
 def ward_from_gram(gram: np.ndarray, n_clusters: int) -> np.ndarray:
     """Cut Ward's exact tree of the points whose inner products are `gram`."""
-    import fastcluster
-    from scipy.spatial.distance import squareform
-
     norms = np.diag(gram)
     squares = squareform(norms[:, None] + norms - 2 * gram, checks=False)
-    merges = fastcluster.linkage(
-        np.sqrt(np.maximum(squares, 0), dtype=np.float64), "ward", preserve_input=False
-    )
+    merges = linkage(np.sqrt(np.maximum(squares, 0), dtype=np.float64), "ward")
     return cut(merges[:, :2].astype(int), n_clusters)
 
 

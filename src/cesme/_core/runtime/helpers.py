@@ -11,7 +11,7 @@ from threading import Condition, Thread
 from typing import Any
 
 #: The map, and the place in it, that this thread is working on.
-_running: ContextVar[tuple["_Map", int] | None] = ContextVar("running", default=None)
+_running: ContextVar[tuple[_Map, int] | None] = ContextVar("running", default=None)
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class _Map:
     function: Callable
     items: Sequence
     #: The item of which this map is a part.
-    outer: tuple["_Map", int] | None
+    outer: tuple[_Map, int] | None
     #: Items from here on are not wanted, because an earlier one failed or the reader has left.
     end: int
     #: Items from here on wait for the reader, so that large results do not pile up.

@@ -7,7 +7,7 @@ from functools import cache, reduce
 from itertools import pairwise
 from operator import add
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,8 +15,6 @@ from threadpoolctl import ThreadpoolController
 
 from .helpers import Helpers
 from .progress import progress, progress_bar
-
-T = TypeVar("T")
 
 # Entries of a dense product that repay a thread's start.
 PRODUCT_ENTRIES = 1_000_000
@@ -37,14 +35,14 @@ def _n_threads() -> int:
     return numba.get_num_threads()
 
 
-def thread_map(function: Callable[[Any], T], items: Sequence, lead: float = np.inf) -> Iterator[T]:
+def thread_map[T](function: Callable[[Any], T], items: Sequence, lead: float = np.inf) -> Iterator[T]:
     """Apply a function to each item on numba's number of threads, yielding results as `Helpers.map` does."""
     if min(_n_threads(), len(items)) <= 1:
         return progress(map(function, items))
     return progress(_shared_map(function, items, lead))
 
 
-def _shared_map(function: Callable[[Any], T], items: Sequence, lead: float) -> Iterator[T]:
+def _shared_map[T](function: Callable[[Any], T], items: Sequence, lead: float) -> Iterator[T]:
     # Inside a call nothing is entered, so that a map which an error leaves half read holds nothing.
     with _THREADS if (current := _THREADS.helpers) is None else nullcontext(current) as helpers:
         yield from helpers.map(function, items, lead)
@@ -62,7 +60,7 @@ def spans(length: int, parts: float) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
-def for_spans(function: Callable[[slice], T], length: int, parts: float) -> list[T]:
+def for_spans[T](function: Callable[[slice], T], length: int, parts: float) -> list[T]:
     """Run a function on each of :func:`spans`."""
     return list(thread_map(function, spans(length, parts)))
 

@@ -3,11 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from tqdm import tqdm
-
-T = TypeVar("T")
 
 # Seconds after which a user starts to wonder whether anything is happening.
 DELAY = 2.0
@@ -35,7 +32,7 @@ def progress_bar(name: str) -> Iterator[None]:
             _bar.reset(token)
 
 
-def progress(items: Iterable[T]) -> Iterator[T]:
+def progress[T](items: Iterable[T]) -> Iterator[T]:
     """Move the call's bar, if it has one, after each item."""
     for item in items:
         yield item

@@ -41,7 +41,7 @@ class Choice:
     _partitions: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, tree: Tree, genes: np.ndarray, projection: Projection, *, is_rough: bool) -> "Choice":
+    def of(cls, tree: Tree, genes: np.ndarray, projection: Projection, *, is_rough: bool) -> Choice:
         """Score each cut of a tree by its splits."""
         return cls(
             tree,

@@ -1,6 +1,7 @@
 """Several draft trees on one neighbour graph, and their average, which is steadier than any one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,6 @@ from scipy import sparse
 from ..numeric.communities import communities, contract
 from ..numeric.neighbors import neighbor_graph, shared_neighbors
 from ..numeric.partitions import centroids
-from ..runtime.caching import cached_property
 from ..runtime.parallel import thread_map
 from .genes import Genes
 from .merging import merge_leaves, regrouped

@@ -100,7 +100,7 @@ class _Clipped:
     variance: np.ndarray
 
     @classmethod
-    def of(cls, genes: Genes) -> "_Clipped":
+    def of(cls, genes: Genes) -> _Clipped:
         low, high = (
             (genes.mean + sign * MAX_DEVIATIONS * genes.deviation).astype(np.float32) for sign in (-1, 1)
         )

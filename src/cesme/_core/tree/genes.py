@@ -1,13 +1,13 @@
 """The variable genes of a sketch, in the form that the tree reads."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..data.sketch import MAX_TIED, Sketch
 from ..data.values import FEW_FEATURES
-from ..runtime.caching import cached_property
 
 # A faint gene that is detected has one count in 40% to 95% of the cases in UMI data, and under 35% in reads.
 MIN_SINGLE_COUNTS = 0.4
@@ -29,7 +29,7 @@ class Genes:
     are_shifted: bool
 
     @classmethod
-    def of(cls, sketch: Sketch) -> "Genes":
+    def of(cls, sketch: Sketch) -> Genes:
         """Take the sketch's variable genes."""
         genes = sketch.variable_genes
         values, deviation = sketch.columns(genes), np.sqrt(sketch.variance[genes])
@@ -42,7 +42,7 @@ class Genes:
         mean, detected = (sketch.mean[genes] - lowest) / unit, 1 - sketch.tied[genes]
         return cls(values, mean, deviation / unit, detected, bool(np.median(lowest) < 0))
 
-    def half(self, first: int) -> "Genes":
+    def half(self, first: int) -> Genes:
         """Return every second gene, from the `first`. Genes stand by their mean, so the halves are alike."""
         own = slice(first, None, 2)
         return Genes(

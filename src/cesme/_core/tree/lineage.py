@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
-from ..runtime.caching import cached_property
 from .merging import average_linkage
 from .nodes import Nodes
 
@@ -24,7 +24,7 @@ class Splits:
     strength: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Splits"], order: np.ndarray) -> "Splits":
+    def joined(cls, parts: Sequence[Splits], order: np.ndarray) -> Splits:
         """Put tables end to end, and take the rows in `order`."""
         return cls(
             *(np.concatenate([getattr(part, own.name) for part in parts])[order] for own in fields(cls))
@@ -39,7 +39,7 @@ class Lineage:
     splits: Splits
 
     @classmethod
-    def of_one(cls) -> "Lineage":
+    def of_one(cls) -> Lineage:
         """Return the tree of a single cluster."""
         return cls(Nodes(np.zeros((0, 2), np.int64)), Splits(*np.zeros((4, 0))))
 
@@ -49,18 +49,18 @@ class Lineage:
         return self.nodes.between_leaves(np.arange(self.nodes.n_leaves - 1.0), -1).astype(int)
 
     @classmethod
-    def _of_partings(cls, partings: np.ndarray, parts: Sequence[Splits], order: np.ndarray) -> "Lineage":
+    def _of_partings(cls, partings: np.ndarray, parts: Sequence[Splits], order: np.ndarray) -> Lineage:
         """Rebuild a tree from the split that parts each pair; `order` lists the splits, lowest first."""
         ranks = np.r_[np.argsort(order), -1].astype(np.float64)
         nodes, heights = average_linkage(ranks[partings], np.ones(len(partings)))
         return cls(nodes, Splits.joined(parts, order[np.rint(heights).astype(int)]))
 
-    def of_leaves(self, leaves: np.ndarray) -> "Lineage":
+    def of_leaves(self, leaves: np.ndarray) -> Lineage:
         """Return the tree of some of the leaves, renumbered in the given order."""
         order = np.arange(self.nodes.n_leaves - 1)
         return self._of_partings(self._partings[np.ix_(leaves, leaves)], [self.splits], order)
 
-    def grafted(self, branches: Sequence["Lineage"], types: np.ndarray) -> "Lineage":
+    def grafted(self, branches: Sequence[Lineage], types: np.ndarray) -> Lineage:
         """Put a branch in the place of each leaf. `types` groups the new leaves into nodes."""
         sizes = np.array([branch.nodes.n_leaves for branch in branches])
         origins, starts = np.repeat(np.arange(len(sizes)), sizes), sizes.cumsum() - sizes

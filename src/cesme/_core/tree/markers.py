@@ -51,7 +51,7 @@ class Markers:
     weight: float
 
     @classmethod
-    def of(cls, genes: Genes, leaves: np.ndarray, nodes: Nodes) -> "Markers":
+    def of(cls, genes: Genes, leaves: np.ndarray, nodes: Nodes) -> Markers:
         """Compare the sides of each split of a tree over these leaves."""
         matrix, totals = genes.by_gene, np.zeros((len(genes.mean), nodes.n_leaves, 2), np.float32)
         _sum_leaves(matrix.data, matrix.indices, matrix.indptr, leaves, totals)

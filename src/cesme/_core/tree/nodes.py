@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..numeric.ward import cut
-from ..runtime.caching import cached_property
 from ..runtime.parallel import kernel
 
 

@@ -26,7 +26,7 @@ class Projection:
     placement: Placement
 
     @classmethod
-    def of(cls, sketch: Sketch, genes: Genes, embedding: Embedding) -> "Projection":
+    def of(cls, sketch: Sketch, genes: Genes, embedding: Embedding) -> Projection:
         """Put an embedding of the sketch's variable `genes` in the units of the observed values."""
         own = sketch.variable_genes
         mean, deviation = sketch.mean[own], np.sqrt(sketch.variance[own])

@@ -102,7 +102,7 @@ class Evidence:
         points: np.ndarray,
         weights: np.ndarray,
         genes: Genes | None,
-    ) -> "Evidence":
+    ) -> Evidence:
         """Measure each split of a tree over `leaves`, whose neighbour links are `links`."""
         left, right = nodes.children.T
         reach = nodes.sums(links)

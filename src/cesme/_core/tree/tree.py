@@ -1,10 +1,10 @@
 """A finished tree over the cells of a sketch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..runtime.caching import cached_property
 from .merging import average_linkage, regrouped
 from .nodes import Nodes
 
@@ -22,7 +22,7 @@ class Tree:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, votes: np.ndarray) -> "Tree":
+    def of(cls, points: np.ndarray, weights: np.ndarray, leaves: np.ndarray, votes: np.ndarray) -> Tree:
         """Join leaves by the `votes` for parting each pair of them."""
         return cls(points, weights, leaves, *average_linkage(votes, np.bincount(leaves)))
 
@@ -47,7 +47,7 @@ class Tree:
         largest = (counts <= self.n_types / 2) & (counts[self.nodes.parents] > self.n_types / 2)
         return [np.flatnonzero(own[self.leaves]) for own in self.nodes.members[largest & (counts >= least)]]
 
-    def grafted(self, cells: np.ndarray, branch: "Tree") -> "Tree":
+    def grafted(self, cells: np.ndarray, branch: Tree) -> Tree:
         """Replace the node that holds `cells` by a tree of those cells, whose coordinates join the others."""
         count, leaves = self.nodes.n_leaves, self.leaves.copy()
         origins = np.r_[np.arange(count), np.full(branch.nodes.n_leaves, leaves[cells[0]])]

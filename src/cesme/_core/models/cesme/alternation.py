@@ -1,13 +1,13 @@
 """Algorithm 1 of the CESME paper: alternate between the transforms and EM."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, stats
 
 from ...data.columns import within_deviations
 from ...numeric.partitions import one_hot
-from ...runtime.caching import cached_property
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
 from .descent import Penalty

@@ -38,9 +38,7 @@ class Covariance:
     right: sparse.csr_array
 
     @classmethod
-    def of(
-        cls, values: sparse.csc_array, count: int, factors: np.ndarray, weights: np.ndarray
-    ) -> "Covariance":
+    def of(cls, values: sparse.csc_array, count: int, factors: np.ndarray, weights: np.ndarray) -> Covariance:
         """Return `values.T @ values / count + factors.T * weights @ factors`.
 
         It is formed only if a gene has more values than there are genes. Else the factors are more cells.

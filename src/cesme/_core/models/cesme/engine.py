@@ -1,7 +1,7 @@
 """From a starting partition to a CESME model."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
 from ...numeric.partitions import fills_every_cluster, one_hot
 from ...numeric.softmax import softmax
-from ...runtime.caching import cached_property
 from ...runtime.parallel import side_by_side
 from ..calibration import fit_temperature
 from ..engine import Convergence, Run

@@ -97,7 +97,7 @@ class Latent:
     variance: np.ndarray
 
     @classmethod
-    def under(cls, transform: Transform | Scaling, matrix: sparse.csc_array) -> "Latent":
+    def under(cls, transform: Transform | Scaling, matrix: sparse.csc_array) -> Latent:
         """Apply a finished transform of the matrix's own genes."""
         n_cells, n_genes = matrix.shape
         owners = np.repeat(np.arange(n_genes, dtype=np.int32), np.diff(matrix.indptr))
@@ -109,7 +109,7 @@ class Latent:
         values = sparse.csc_array((latent, matrix.indices, matrix.indptr), matrix.shape)
         return cls(values, mean, np.maximum(squares - mean**2, 0))
 
-    def scaled(self, factors: np.ndarray) -> "Latent":
+    def scaled(self, factors: np.ndarray) -> Latent:
         """Multiply each gene by a factor."""
         values = self.values.copy()
         values.data *= np.repeat(factors, np.diff(values.indptr)).astype(values.dtype)

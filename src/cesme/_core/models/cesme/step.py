@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ...numeric.partitions import fills_every_cluster
 from ...numeric.softmax import softmax
-from ...runtime.caching import cached_property
 from ..calibration import Fold
 from ..projection import Projected
 from .descent import Penalty, minimize

@@ -1,7 +1,7 @@
 """EM for the diagonal Gaussian mixture (MDGMM paper, section 2.4), as passes over blocks of rows."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from ...data.moments import Moments
 from ...data.rows import Rows
 from ...numeric.partitions import fills_every_cluster
 from ...numeric.softmax import softmax
-from ...runtime.caching import cached_property
 from ...runtime.parallel import kernel
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
@@ -123,7 +122,7 @@ class _Expectation:
     likelihood: float
     labels: tuple[np.ndarray, ...]
 
-    def __add__(self, other: "_Expectation") -> "_Expectation":
+    def __add__(self, other: _Expectation) -> _Expectation:
         return _Expectation(
             self.moments + other.moments, self.likelihood + other.likelihood, self.labels + other.labels
         )
@@ -133,7 +132,7 @@ class _Expectation:
 class Step:
     """The state after an E-step: the parameters that it used, and what it summed."""
 
-    em: "DiagonalEM"
+    em: DiagonalEM
     gaussians: Gaussians
     moments: Moments
     #: The penalised log-likelihood of `gaussians`.

@@ -1,6 +1,7 @@
 """From a starting partition to a model of the diagonal mixture."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from ...data.sketch import Labelled, Sketch
 from ...numeric.components import principal_axes
 from ...numeric.partitions import one_hot
 from ...numeric.softmax import softmax
-from ...runtime.caching import cached_property
 from ..calibration import Fold, fit_temperature
 from ..engine import Convergence, Run
 from ..transform import Scaling
