@@ -16,7 +16,7 @@ CESME_PRESETS = {
     ),
     "paper": alternation.Settings(
         marginals="conditional", schedule="nested", mid_ranks=False, epsilon=0.1, penalty="lasso", ridge=0.1,
-        tolerance=0.05, settled=0.0, max_iter=30,
+        tolerance=0.05, settled=None, max_iter=30,
     ),
 }  # fmt: skip
 MDGMM_PRESETS = {

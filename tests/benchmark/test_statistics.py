@@ -2,7 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cesme.benchmark._experiments._statistics import compare_methods, improving_trend, spearman
+from cesme.benchmark._experiments._statistics import (
+    compare_methods,
+    frequency,
+    improving_trend,
+    interval,
+    spearman,
+)
 
 
 def scores(**means):
@@ -38,3 +44,9 @@ def test_spearman_is_undefined_for_a_constant():
     x = pd.Series([1.0, 2, 3, 4])
     assert spearman(x, -(x**3))[0] == pytest.approx(-1)
     assert np.isnan(spearman(x, 0 * x)).all()
+
+
+def test_intervals_match_the_textbook():
+    assert interval(pd.Series([1.0, 2, 3, 4, 5])) == "3.000 ± 1.963"
+    assert interval(pd.Series([0.5]), digits=1) == "0.5"
+    assert frequency(pd.Series([True] * 5 + [False] * 15)) == "5 of 20 (0.11 to 0.47)"

@@ -12,6 +12,7 @@ from cesme._core.models.cesme.alternation import Alternation
 from cesme._core.models.cesme.descent import Penalty
 from cesme._core.models.cesme.discriminant import CenteredLatent
 from cesme._core.models.cesme.marginals import RankedGenes
+from cesme._core.models.cesme.penalties import GENES_PER_CELL, lasso_path
 from cesme._core.models.cesme.step import targets
 from cesme._presets import CESME_PRESETS
 
@@ -142,5 +143,19 @@ def test_e_step_is_equation_4(seed):
 def test_penalty_follows_the_schedule():
     X, labels, posterior = problem(0, zeros=0)
     fit = latent_of(X, posterior, replace(PAPER, max_iter=1))[0]
-    multiplier = fit.run(labels).step.penalty.strength / np.sqrt(np.log(X.size) / len(X)) - 0.8
+    multiplier = fit.run(labels).step.penalty.least / np.sqrt(np.log(X.size) / len(X)) - 0.8
     assert np.isclose(multiplier, 2.0 ** np.arange(-4, 5)).any()
+
+
+def test_a_lasso_with_no_minimum_stays_at_the_end_of_its_path_while_the_others_go_on():
+    X, labels, posterior = problem(0, n=30, p=600, zeros=0)
+    X[labels == 2] += 3 * np.random.default_rng(0).normal(size=600)
+    latent = latent_of(X, posterior)[1]
+    data = CenteredLatent(latent, np.zeros(len(X), int), labels)
+    mixture = data.maximize(np.eye(3)[labels])
+    *_, (penalty, found) = lasso_path(data, mixture, 0.1, 0.1, 0.1)
+    assert penalty.strength[0] < penalty.strength[1]
+    np.testing.assert_allclose(np.count_nonzero(found, axis=0), GENES_PER_CELL * len(X), rtol=0.3)
+    H = m_step(latent.values.toarray() - latent.mean, np.eye(3)[labels])[2] + 0.1 * np.eye(600)
+    gradient = targets(mixture, grouped=False) - H @ found
+    np.testing.assert_allclose(np.abs(gradient).max(axis=0), penalty.strength, rtol=0.03)

@@ -148,3 +148,11 @@ def test_components_that_are_mostly_noise(tool, shared_data):
     adata.obsm["components"] = PCA(50, svd_solver="full").fit_transform(adata.to_df())
     tool(adata, use_rep="components")
     assert cesme.metrics.score(adata.obs["label"], adata.obs["k"])["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("name", ["buettner", "schlitzer", "treutlein"])
+def test_algorithm_1_iterates_converges_and_keeps_the_true_labels(shared_data, name):
+    adata = cesme.benchmark.prepare(anndata.read_h5ad(shared_data / "paper" / f"{name}.h5ad"))
+    model = cesme.CESME(preset="paper", init=adata.obs["label"].to_numpy()).fit(adata.X)
+    assert model.converged_ and model.n_iter_ > 1
+    assert cesme.metrics.score(adata.obs["label"], model.labels_)["accuracy"] >= 0.9

@@ -15,6 +15,7 @@ from ._protocol import dense_values, leiden_sweep, scanpy_recipe
 from ._runner import Method, Outcome
 
 PRESETS = ("default", "paper")
+AT_PRINTED_K = "CESME (paper), printed K"
 #: The candidates of the CESME paper's section 4.2.
 SIMULATION_CANDIDATES = range(2, 9)
 MDGMM_STARTS = ("ensemble", "hierarchical", "kmeans", "random")
@@ -24,8 +25,9 @@ FIXED_BOUND_SHARE = 0.6
 
 
 def _fit(model: Any, adata: AnnData) -> Outcome:
-    model.fit(adata.X)
-    return Outcome(model.labels_, {"n_genes": int(model.selected_.sum()), "n_iter": int(model.n_iter_)})
+    model.set_params(random_state=adata.uns["seed"]).fit(adata.X)
+    columns = {"n_genes": model.selected_.sum(), "n_iter": model.n_iter_, "converged": model.converged_}
+    return Outcome(model.labels_, {name: int(value) for name, value in columns.items()})
 
 
 def _cesme(adata: AnnData, n_clusters: int | range | None, **options: Any) -> Outcome:
@@ -34,6 +36,15 @@ def _cesme(adata: AnnData, n_clusters: int | range | None, **options: Any) -> Ou
 
 def _cesme_choosing(adata: AnnData, _: int, *, candidates: range | None = None, **options: Any) -> Outcome:
     return _cesme(adata, candidates, **options)
+
+
+def _chime(adata: AnnData, n_clusters: int | None) -> np.ndarray:
+    return methods.chime(dense_values(adata), n_clusters, random_state=adata.uns["seed"])
+
+
+def at_printed_k(n_clusters: int) -> Method:
+    """Return the paper preset at the number of clusters that Table 2 prints."""
+    return Method(AT_PRINTED_K, lambda adata, _: _cesme(adata, n_clusters, preset="paper"))
 
 
 def _mdgmm(adata: AnnData, n_clusters: int, **options: Any) -> Outcome:
@@ -108,7 +119,7 @@ TABLE_2 = [
     _given_k("SA", lambda X, _: methods.significance_clustering(X)),
     _with_rule("K-means", _kmeans, methods.prediction_strength),
     _with_rule("SK-means", _sparse_kmeans, _sparse_prediction_strength),
-    Method("CHIME", lambda adata, _: methods.chime(dense_values(adata))),
+    Method("CHIME", lambda adata, _: _chime(adata, None)),
     _with_rule("SC", methods.spectral_clustering, methods.eigengap),
     _given_k("Sincera", lambda X, _: methods.sincera(X)),
     _with_rule("SSC", methods.sparse_spectral_clustering, methods.eigenvalue_ratio),
@@ -116,7 +127,7 @@ TABLE_2 = [
 
 ON_OBSERVED = [
     *_in_both_presets("CESME", _cesme),
-    Method("CHIME", lambda adata, n_clusters: methods.chime(dense_values(adata), n_clusters)),
+    Method("CHIME", _chime),
     _given_k("SK-means", _sparse_kmeans),
     _given_k("IF-PCA", methods.if_pca),
     _given_k("SC", methods.spectral_clustering),

@@ -33,7 +33,7 @@ Clusterer = Callable[[AnnData, int], ArrayLike | Outcome]
 
 @dataclass(frozen=True)
 class Method:
-    """A function of unlabelled data and the true K."""
+    """A function of unlabelled data, whose `uns["seed"]` numbers the replicate, and the true K."""
 
     name: str
     cluster: Clusterer
@@ -59,9 +59,10 @@ def _scores(truth: pd.Series, labels: ArrayLike) -> dict[str, float]:
     return {"n_clusters": len(pd.unique(winner)), **best}
 
 
-def _evaluate(method: Method, adata: AnnData, *, keep_labels: bool) -> dict[str, Any]:
+def _evaluate(method: Method, adata: AnnData, seed: int, *, keep_labels: bool) -> dict[str, Any]:
     """Run a method on an unlabelled copy. A refusal scores as one cluster, so that it cannot raise a mean."""
     unlabelled = adata.copy()
+    unlabelled.uns["seed"] = seed
     truth = adata.obs["label"]
     unlabelled.obs = adata.obs[[name for name in adata.obs.columns if name != "label"]].copy()
     row: dict[str, Any] = {"n_classes": truth.nunique(), "refusal": ""}
@@ -87,13 +88,13 @@ def run(cases: Sequence[Case], journal_path: Path | str = ":memory:") -> pd.Data
     with closing(Journal(journal_path)) as journal, progress:
         for case in cases:
             adata = case.load()
-            data = data_digest(adata)
+            data, seed = data_digest(adata), case.settings.get("replicate", 0)
             for method in case.methods:
                 progress.set_postfix_str(method.name, refresh=False)
-                key = repr((method.name, data, code_digest(), case.keep_labels))
+                key = repr((method.name, data, seed, code_digest(), case.keep_labels))
                 result = journal.get(key)
                 if result is None:
-                    result = _evaluate(method, adata, keep_labels=case.keep_labels)
+                    result = _evaluate(method, adata, seed, keep_labels=case.keep_labels)
                     journal.put(key, result)
                 rows.append({**case.settings, "method": method.name, **result})
                 progress.update()

@@ -125,9 +125,9 @@ def _by_criterion(sampler: Sampler, plan: Plan) -> _Outcome:
     assert plan.candidates is not None
     sketch = sampler.draw(plan.sketch_size)
     genes, rng = sketch.genes if plan.published else sketch.variable_genes, np.random.default_rng(plan.seed)
-    engine, starts = plan.engine(sketch, genes), Starts(sketch, genes, rng)
+    engine, starts = plan.engine(sketch, genes), Starts(sketch, genes, rng, plan.published)
     if plan.starts_from("tree"):
-        starts = TreeStarts(sketch, genes, rng, choose(sketch, plan.candidates).labels)
+        starts = TreeStarts(sketch, genes, rng, plan.published, choose(sketch, plan.candidates).labels)
     best, scores = None, {}
     for n_clusters in progress(plan.candidates.tolist()):
         run = _best_run(engine, starts, plan.init, n_clusters)
@@ -172,7 +172,9 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
         # Types are not Gaussian, so EM would spend a small type's component on a large type's tail.
         model = engine.trained(whole.labels[places], whole)
         return _Outcome(model, Convergence(), sketch, cells, choice, selection)
-    starts = TreeStarts(sketch, genes, np.random.default_rng(plan.seed), lambda _: whole.labels[places])
+    starts = TreeStarts(
+        sketch, genes, np.random.default_rng(plan.seed), plan.published, lambda _: whole.labels[places]
+    )
     run = _best_run(engine, starts, init, best)
     return _Outcome(*_finish(engine, run, sampler), sketch, cells, choice, selection)
 

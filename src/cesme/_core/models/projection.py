@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ..numeric.softmax import softmax
-
 # Least within-cluster share of any direction's variance, so that a perfect split stays finite.
 MIN_WITHIN = 1e-4
 
@@ -18,8 +16,6 @@ class Projected:
     rotation: np.ndarray
     centers: np.ndarray
     weights: np.ndarray
-    #: The within-cluster share of each direction's second moment.
-    within: np.ndarray
 
     @classmethod
     def fit(cls, points: np.ndarray, posterior: np.ndarray) -> Projected:
@@ -35,7 +31,7 @@ class Projected:
         within = np.maximum(1 - between[::-1][:count], MIN_WITHIN)
         rotation = whiten @ directions[:, ::-1][:, :count] / np.sqrt(within)
         rotation *= np.where(means[0] @ rotation > 0, -1, 1)
-        return cls(rotation, means @ rotation, weights, within)
+        return cls(rotation, means @ rotation, weights)
 
     @property
     def slopes(self) -> np.ndarray:
@@ -50,8 +46,3 @@ class Projected:
     def logits(self, points: np.ndarray) -> np.ndarray:
         """Return the log posterior, up to a constant per cell."""
         return points @ self.slopes + self.intercepts
-
-    def gain(self, points: np.ndarray) -> float:
-        """Return the log-likelihood of the points, less that of a single Gaussian."""
-        mixed = softmax(self.logits(points))[1].sum()
-        return mixed - len(points) / 2 * (1 / self.within - 1 + np.log(self.within)).sum()

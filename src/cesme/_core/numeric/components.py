@@ -99,6 +99,12 @@ def principal_components(matrix: np.ndarray, count: int, rng: np.random.Generato
     return vectors * np.sqrt(values[:count], dtype=np.float32) if wide else matrix @ vectors
 
 
+def exact_components(values: np.ndarray) -> Components:
+    """Return all components of a few dense features."""
+    vectors, sizes, directions = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    return Components(directions.T, vectors * sizes, sizes**2 / len(values))
+
+
 def principal_axes(columns: np.ndarray) -> np.ndarray:
     """Return the leading principal directions of values given as genes by cells."""
     axes = principal_components(columns, N_PRINCIPAL_AXES, np.random.default_rng(0)).astype(np.float64)

@@ -1,13 +1,16 @@
-"""K-means."""
+"""K-means: whole runs by Hartigan's moves, and a few of Lloyd's steps to polish a partition."""
 
 import numpy as np
 
-from ..runtime.parallel import PRODUCT_ENTRIES, for_spans
+from ..runtime.parallel import PRODUCT_ENTRIES, for_spans, kernel
 from .partitions import centroids, compact, fills_every_cluster
 
-# Steps to polish a good partition, and to converge from seeds.
+# Steps to polish a good partition.
 POLISHING_STEPS = 10
-KMEANS_STEPS = 30
+# A cell moves only for a gain above this share of its cost, so rounding cannot make moves cycle.
+MOVE_TOLERANCE = 1e-9
+# Hartigan's method ends within a few dozen passes, except among exact duplicates.
+MAX_PASSES = 100
 # As in scikit-learn's classic default.
 KMEANS_RESTARTS = 10
 
@@ -49,14 +52,53 @@ def spread_seeds(points: np.ndarray, count: int, rng: np.random.Generator | None
     return compact(nearest_center(points, points[seeds]))
 
 
-def kmeans(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the tightest of several K-means runs."""
-    runs = [
-        lloyd(points, spread_seeds(points, n_clusters, rng), KMEANS_STEPS) for _ in range(KMEANS_RESTARTS)
-    ]
-    return max(runs, key=lambda labels: between_squares(points, labels))
+@kernel
+def _move_cells(points: np.ndarray, labels: np.ndarray, centers: np.ndarray, sizes: np.ndarray) -> bool:
+    moved, costs = False, np.empty(len(sizes))
+    for cell in range(len(points)):
+        old = new = labels[cell]
+        if sizes[old] == 1:
+            continue
+        for cluster in range(len(sizes)):
+            squares = 0.0
+            for column in range(points.shape[1]):
+                squares += (points[cell, column] - centers[cluster, column]) ** 2
+            costs[cluster] = squares * sizes[cluster] / (sizes[cluster] + (-1 if cluster == old else 1))
+        for cluster in range(len(sizes)):
+            if costs[cluster] < costs[new] * (1 - MOVE_TOLERANCE):
+                new = cluster
+        if new != old:
+            for cluster, change in ((old, -1), (new, 1)):
+                sizes[cluster] += change
+                for column in range(points.shape[1]):
+                    gap = points[cell, column] - centers[cluster, column]
+                    centers[cluster, column] += change * gap / sizes[cluster]
+            labels[cell], moved = new, True
+    return moved
 
 
-def between_squares(points: np.ndarray, labels: np.ndarray) -> float:
-    """Return the sum of squares that a partition of centred points explains."""
-    return float(np.bincount(labels) @ (centroids(points, labels) ** 2).sum(axis=1))
+def hartigan(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Move one cell at a time while that lowers the sum of squares, as R's `kmeans` does.
+
+    Lloyd's steps barely leave their start when features outnumber cells, because each cell pulls its own
+    centre towards itself. These moves allow for that pull.
+    """
+    points, labels = np.ascontiguousarray(points), compact(labels)
+    centers, sizes = centroids(points, labels).astype(np.float64), np.bincount(labels)
+    for _ in range(MAX_PASSES):
+        if not _move_cells(points, labels, centers, sizes):
+            break
+    return labels
+
+
+def kmeans(
+    points: np.ndarray, n_clusters: int, rng: np.random.Generator, restarts: int = KMEANS_RESTARTS
+) -> np.ndarray:
+    """Return the tightest of several K-means runs from k-means++ seeds."""
+    runs = [hartigan(points, spread_seeds(points, n_clusters, rng)) for _ in range(restarts)]
+    return max(runs, key=lambda labels: between_squares(points, labels).sum())
+
+
+def between_squares(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each column's sum of squares that a partition of centred points explains."""
+    return np.bincount(labels) @ centroids(points, labels) ** 2

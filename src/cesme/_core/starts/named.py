@@ -7,7 +7,7 @@ import numpy as np
 from ..data.batches import center_batches
 from ..data.sketch import Sketch
 from ..numeric.components import MAX_COMPONENTS, principal_components
-from ..numeric.kmeans import kmeans, lloyd
+from ..numeric.kmeans import hartigan, kmeans, lloyd, nearest_center
 from ..numeric.partitions import compact
 from ..numeric.ward import EXACT_WARD_CELLS, ward, ward_from_gram
 from ..runtime.memory import require_memory
@@ -26,6 +26,8 @@ class Starts:
     sketch: Sketch
     genes: np.ndarray
     rng: np.random.Generator
+    #: Whether K-means is the papers' plain one.
+    published: bool
 
     def _values(self) -> np.ndarray:
         values = self.sketch.centered(self.genes)
@@ -41,8 +43,12 @@ class Starts:
         ]
 
     def kmeans(self, n_clusters: int) -> list[np.ndarray]:
-        """Run K-means."""
+        """Run K-means: once from random cells as R does, or the best of several on the leading components."""
         values = self._values()
+        if self.published:
+            distinct = np.unique(values @ self.rng.standard_normal(values.shape[1]), return_index=True)[1]
+            seeds = self.rng.permutation(distinct)[:n_clusters]
+            return [hartigan(values, nearest_center(values, values[seeds]))]
         scores = principal_components(values, COMPONENTS_PER_CLUSTER * n_clusters, self.rng)
         return [lloyd(values, kmeans(scores, n_clusters, self.rng))]
 

@@ -10,6 +10,7 @@ from ..data.blocks import csr_of
 from ..numeric.components import (
     MAX_COMPONENTS,
     Components,
+    exact_components,
     noise_edge,
     orthonormal,
     random_scores,
@@ -202,12 +203,6 @@ def finish(
         aligned.alignment if aligned else None, center, rotation[:, kept] * factors, FAR * usual**0.5
     )
     return Embedding(_drawn_in(points, placement.radius), directions, clipped.mean @ directions, placement)
-
-
-def exact_components(values: np.ndarray) -> Components:
-    """Return all components of a few dense features."""
-    vectors, sizes, directions = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
-    return Components(directions.T, vectors * sizes, sizes**2 / len(values))
 
 
 def _even_weights(genes: Genes) -> np.ndarray:

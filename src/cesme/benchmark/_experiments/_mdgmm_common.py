@@ -3,7 +3,7 @@
 import pandas as pd
 
 from .._lineups import PRESETS
-from ._statistics import compare_methods, format_p
+from ._statistics import compare_methods, format_p, interval
 
 #: The paper's names for the scores of `metrics.score`.
 METRICS = {"ari": "ARI", "nmi": "NMI", "mcc": "MCC", "accuracy": "MMM", "error_rate": "error rate"}
@@ -24,6 +24,14 @@ def compare_starts(rows: pd.DataFrame) -> pd.DataFrame:
             p_value, wins = compare_methods(family, metric, higher_is_better=metric != LOWER_IS_BETTER)
             findings[preset, metric] = {"Kruskal-Wallis p": format_p(p_value), "Conover": "; ".join(wins)}
     return pd.DataFrame(findings).T.rename_axis(["preset", "metric"])
+
+
+def leads(rows: pd.DataFrame, unit: list[str], first: str) -> pd.Series:
+    """Return by how much one start of the paper preset exceeds each other's ARI, paired over the units."""
+    ari = rows.pivot_table("ARI", unit, "method", sort=False).filter(like="(paper)")
+    own = ari.pop(f"{first} (paper)")
+    found = ari.rsub(own, axis=0).apply(interval).add_prefix("less ")
+    return pd.concat([pd.Series({"datasets": len(own), "ARI": interval(own)}), found])
 
 
 def median_seconds(rows: pd.DataFrame, by: str) -> pd.DataFrame:

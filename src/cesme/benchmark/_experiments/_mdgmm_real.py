@@ -10,14 +10,14 @@ from ...pp._ssgsea import read_gmt
 from .._lineups import MDGMM
 from .._protocol import prepare, shuffled
 from .._runner import Case, run
-from ._mdgmm_common import LOWER_IS_BETTER, MATCHING_NOTE, METRICS, compare_starts, median_seconds
+from ._mdgmm_common import LOWER_IS_BETTER, MATCHING_NOTE, METRICS, compare_starts, leads, median_seconds
 from ._options import Options
 from ._plots import heatmaps, times
 from ._printed import ENSEMBLE_TREND, MEDIAN_BOUNDS
 from ._report import Report
 from ._statistics import format_p, improving_trend
 
-REPLICATES = 3
+REPLICATES = 20
 #: The RNA-seq datasets of the paper's Table 1.
 COHORTS = ("BRCA", "COAD", "HNSC", "KIRC", "LIHC", "LUAD", "LUSC", "PRAD", "THCA")
 TRANSCRIPTS = "Transcript"
@@ -86,6 +86,9 @@ def build(options: Options) -> Report:
             ["space", "method"]
         ),
         "Figure A3: differences between the starts": pd.concat(differences, names=["space"]),
+        "The lead of the hierarchical start, with 95% intervals": pd.DataFrame(
+            {space: leads(scores[scores["space"] == space], ["dataset"], "hierarchical") for space in spaces}
+        ).T,
         "Figure 4B: median seconds": median_seconds(rows, "space"),
         "Features": rows.pivot_table("n_features", "dataset", "space", "first")[spaces].astype("Int64"),
     }
@@ -98,7 +101,7 @@ def build(options: Options) -> Report:
     }
     notes = [
         f"{rows['dataset'].nunique()} datasets, K given. The paper has 15, of 10,468 to 17,656 genes.",
-        "A replicate is a shuffle of the samples. Each dataset enters the tables with its mean.",
+        "A replicate is a shuffle of the samples and a seed. Each dataset enters the tables with its mean.",
         "Pathway spaces come from `--gene-sets`, for the datasets that share gene names with them.",
         "The paper's starts differ only in Reactome, where hierarchical beats K-means on ARI and NMI.",
         MATCHING_NOTE,

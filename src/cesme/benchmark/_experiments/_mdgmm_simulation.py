@@ -11,12 +11,12 @@ from ... import datasets
 from .. import methods
 from .._lineups import MDGMM, clusterr_starts
 from .._runner import Case, Method, run
-from ._mdgmm_common import MATCHING_NOTE, METRICS, compare_starts, median_seconds
+from ._mdgmm_common import MATCHING_NOTE, METRICS, compare_starts, leads, median_seconds
 from ._options import Options, seed_for
 from ._plots import curves, distributions, heatmaps, times
 from ._printed import SPEARMAN
 from ._report import Report
-from ._statistics import ALPHA, spearman
+from ._statistics import spearman
 
 REPLICATES = 1
 #: Features M, clusters K and separations S, from section 2.7.1.
@@ -28,6 +28,8 @@ GRID = (
 QUICK_GRID = ((10, 200), (3,), (0.5, 1.0))
 #: Figure A2 compares the two best starts at the two largest M.
 N_WIDEST = 2
+#: The paper has the ensemble ahead there up to about this separation.
+LOW_SEPARATION = 0.4
 
 
 def _cases(options: Options, lineup: list[Method]) -> list[Case]:
@@ -47,7 +49,7 @@ def _correlations(rows: pd.DataFrame, parameter: str) -> tuple[pd.DataFrame, pd.
             for method, group in rows.groupby("method", sort=False)
         }
     ).T
-    text = tests.map(lambda test: f"{test[0]:.2f}" + ("" if test[1] < ALPHA else " (n.s.)"))
+    text = tests.map(lambda test: f"{test[0]:.2f} ({test[1]:.2f} to {test[2]:.2f})")
     text.loc["printed"] = pd.Series(SPEARMAN[parameter])
     return tests.map(lambda test: test[0]), text.rename_axis("method")
 
@@ -83,6 +85,14 @@ def build(options: Options) -> Report:
         "Mean scores": scores.mean(),
         "Differences between the starts": compare_starts(named),
     }
+    widest = named["M"].isin(named["M"].drop_duplicates().nlargest(N_WIDEST))
+    parts = {
+        "all": named,
+        "wide, low S": named[widest & (named["S"] <= max(LOW_SEPARATION, named["S"].min()))],
+    }
+    for first in ("ensemble", "hierarchical"):
+        found = {name: leads(part, ["M", "K", "S", "replicate"], first) for name, part in parts.items()}
+        tables[f"The lead of the {first} start, with 95% intervals"] = pd.DataFrame(found).T
     coefficients = {}
     for parameter in SPEARMAN:
         coefficients[parameter], tables[f"Figure 2: Spearman against {parameter}"] = _correlations(
@@ -100,7 +110,7 @@ def build(options: Options) -> Report:
     notes = [
         f"{len(rows.groupby(['M', 'K', 'S']))} settings of 2,000 samples, with K given.",
         "The paper finds the ensemble and hierarchical starts best, and the ensemble slowest.",
-        "Conover's test has Holm's correction, at the paper's level of 0.05; n.s. is not significant.",
+        "Conover's test has Holm's correction, at the paper's level of 0.05. Intervals are at 95%.",
         MATCHING_NOTE,
     ]
     if not with_r:

@@ -1,7 +1,7 @@
 """An experiment's results, and the files that they are written to."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,7 +84,9 @@ def _markdown(table: pd.DataFrame) -> str:
     return cells.map(_escaped).rename(columns=_escaped).to_markdown(index=False, disable_numparse=True)
 
 
-def by_method(rows: pd.DataFrame, value: str, index: Sequence[str], summary: str = "mean") -> pd.DataFrame:
+def by_method(
+    rows: pd.DataFrame, value: str, index: Sequence[str], summary: str | Callable = "mean"
+) -> pd.DataFrame:
     """Summarise a value with a column for each method, all in the order that they were run."""
     table = rows.pivot_table(value, list(index), "method", summary, sort=False)
     return table.reindex(columns=rows["method"].unique())
@@ -93,6 +95,7 @@ def by_method(rows: pd.DataFrame, value: str, index: Sequence[str], summary: str
 def with_clusters(scores: pd.DataFrame, rows: pd.DataFrame, digits: int) -> pd.DataFrame:
     """Write the median number of clusters beside each dataset's score, and add a row of means."""
     text = f"{{:.{digits}f}}".format
-    table = scores.map(text) + by_method(rows, "n_clusters", ["dataset"], "median").map(" ({:g})".format)
+    clusters = by_method(rows, "n_clusters", ["dataset"], "median")
+    table = (scores.map(text) + clusters.map(" ({:g})".format)).mask(scores.isna())
     means = scores.mean().map(text).to_frame("mean").T
     return pd.concat([table, means]).rename_axis("dataset")

@@ -12,6 +12,7 @@ from . import (
     _cesme_selection,
     _cesme_simulation,
     _cesme_starts,
+    _cesme_verdicts,
     _mdgmm_real,
     _mdgmm_simulation,
     _panel,
@@ -25,6 +26,7 @@ _MODULES: dict[str, ModuleType] = {
     "cesme-simulation": _cesme_simulation,
     "cesme-selection": _cesme_selection,
     "cesme-starts": _cesme_starts,
+    "cesme-verdicts": _cesme_verdicts,
     "mdgmm-simulation": _mdgmm_simulation,
     "mdgmm-real": _mdgmm_real,
     "panel": _panel,
@@ -49,8 +51,8 @@ def reproduce(
     Parameters
     ----------
     name
-        `"cesme-real"`, `"cesme-simulation"`, `"cesme-selection"`, `"cesme-starts"`, `"mdgmm-simulation"`,
-        `"mdgmm-real"` or `"panel"`.
+        `"cesme-real"`, `"cesme-simulation"`, `"cesme-selection"`, `"cesme-starts"`, `"cesme-verdicts"`,
+        `"mdgmm-simulation"`, `"mdgmm-real"` or `"panel"`.
     out
         Folder for `NAME.csv`, `NAME.md` and `NAME-*.png`. Each fit is recorded in `NAME.sqlite` as it ends,
         and a later run reuses it if the method, the data and the code are the same.
@@ -62,7 +64,7 @@ def reproduce(
     gene_sets
         GMT files by name. Each gives a pathway space in `"mdgmm-real"`.
     replicates
-        Draws of each simulation, or shuffles of each dataset. The default keeps a run to minutes.
+        Draws of each simulation, or shuffles and seeds for each dataset. The default depends on `name`.
 
     Returns
     -------

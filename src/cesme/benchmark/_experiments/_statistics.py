@@ -1,4 +1,4 @@
-"""The statistical tests of the MDGMM paper (section 2.8)."""
+"""Intervals over replicates, and the statistical tests of the MDGMM paper (section 2.8)."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -20,6 +20,20 @@ def _varies(samples: Sequence[np.ndarray]) -> bool:
 def format_p(p_value: float) -> str:
     """Write a p-value with two significant digits."""
     return f"{p_value:.2g}" if p_value >= SMALLEST_P else f"below {SMALLEST_P:g}"
+
+
+def interval(values: pd.Series, digits: int = 3) -> str:
+    """Write the mean of independent replicates and, for several, the half-width of its 95% t interval."""
+    mean = f"{values.mean():z.{digits}f}"
+    if (count := values.count()) < 2:
+        return mean
+    return f"{mean} ± {stats.t.isf(ALPHA / 2, count - 1) * values.sem():.{digits}f}"
+
+
+def frequency(hits: pd.Series) -> str:
+    """Write how many replicates are hits, with Wilson's 95% interval for their share."""
+    low, high = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(1 - ALPHA, "wilson")
+    return f"{hits.sum():g} of {len(hits)} ({low:.2f} to {high:.2f})"
 
 
 def compare_methods(
@@ -45,9 +59,12 @@ def compare_methods(
     return p_value, [f"{better} beats {', '.join(worse)}" for better, worse in beaten.items()]
 
 
-def spearman(x: pd.Series, y: pd.Series) -> tuple[float, float]:
-    """Return Spearman's coefficient and its p-value, which are undefined for a constant."""
-    return tuple(stats.spearmanr(x, y)) if x.nunique() > 1 and y.nunique() > 1 else (np.nan, np.nan)
+def spearman(x: pd.Series, y: pd.Series) -> tuple[float, ...]:
+    """Return Spearman's coefficient and its 95% interval by Fisher's z; they are undefined for a constant."""
+    if min(x.nunique(), y.nunique()) < 2:
+        return (np.nan,) * 3
+    found = stats.pearsonr(x.rank(), y.rank())
+    return found.statistic, *found.confidence_interval(1 - ALPHA)
 
 
 def improving_trend(samples: Sequence[np.ndarray], *, higher_is_better: bool = True) -> float:

@@ -39,10 +39,10 @@ def top_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     return values[::-1], vectors[:, ::-1]
 
 
-def principal_components(X: np.ndarray, count: int) -> np.ndarray:
-    """Return the scores of the rows on at most `count` principal components."""
-    values, vectors = top_eigenpairs(centered_gram(X), min(count, X.shape[1]))
-    return vectors * np.sqrt(values.clip(min=0))
+def rotated(X: np.ndarray) -> np.ndarray:
+    """Return the centred rows in at most as many columns as there are rows, with their distances kept."""
+    centered = X - X.mean(axis=0)
+    return centered if X.shape[1] <= len(X) else np.ascontiguousarray(np.linalg.qr(centered.T, mode="r").T)
 
 
 def squared_distances(gram: np.ndarray) -> np.ndarray:

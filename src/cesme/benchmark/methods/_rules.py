@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.decomposition import PCA
 from sklearn.metrics.cluster import contingency_matrix
 
-from ._gram import as_matrix, centered_gram, principal_components, top_eigenpairs
+from ..._core.numeric.partitions import centroids
+from ._gram import as_matrix, top_eigenpairs
 from ._if_pca import influential_features
-from ._kmeans import Centroids, gram_kmeans, kmeans
+from ._kmeans import Centroids, kmeans, partition
 from ._spectral import normalized_affinity
 
 #: The candidates of the paper's section 5.
@@ -33,6 +35,11 @@ def _feasible(candidates: range, most: int) -> np.ndarray:
             f"This rule can choose 1 to {most} clusters here, but the candidates are {candidates}."
         )
     return feasible
+
+
+def _within_squares(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> float:
+    labels = partition(points, n_clusters, rng, N_INIT)
+    return float(((points - centroids(points, labels)[labels]) ** 2).sum())
 
 
 def gap_statistic(X: ArrayLike, candidates: range = CANDIDATES, *, random_state: int = 0) -> int:
@@ -60,14 +67,13 @@ def gap_statistic(X: ArrayLike, candidates: range = CANDIDATES, *, random_state:
     """
     X, rng = as_matrix(X), np.random.default_rng(random_state)
     ks = _feasible(candidates, len(np.unique(X, axis=0)) - 1)
-    points = principal_components(X, len(X))
+    points = PCA().fit_transform(X)
     references = [
         rng.uniform(points.min(axis=0), points.max(axis=0), points.shape) for _ in range(N_REFERENCES)
     ]
-    grams = [centered_gram(rows) for rows in (points, *references)]
     previous_gap = -np.inf
     for index, k in enumerate(ks):
-        observed, *expected = np.log([gram_kmeans(gram, k, rng, N_INIT)[1] for gram in grams])
+        observed, *expected = np.log([_within_squares(rows, k, rng) for rows in (points, *references)])
         gap = np.mean(expected) - observed
         if previous_gap >= gap - np.std(expected) * np.sqrt(1 + 1 / N_REFERENCES):
             return int(ks[index - 1])

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, stats
 from scipy.cluster import hierarchy
+from sklearn.decomposition import PCA
 
-from ._gram import as_matrix, principal_components
+from ._gram import as_matrix
 
 #: The sizes of sc-SHC's embedding and of its null sample.
 N_GENES = 2500
@@ -57,7 +58,8 @@ def significance_clustering(X: ArrayLike, *, alpha: float = 0.05, random_state: 
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1, not {alpha}.")
     X, rng = as_matrix(X), np.random.default_rng(random_state)
-    points = principal_components(X[:, np.argsort(-X.var(axis=0))[:N_GENES]], N_COMPONENTS)
+    variable = X[:, np.argsort(-X.var(axis=0))[:N_GENES]]
+    points = PCA(svd_solver="full").fit_transform(variable)[:, :N_COMPONENTS]
     labels = np.zeros(len(X), dtype=int)
     pending = [hierarchy.to_tree(hierarchy.ward(points))]
     while pending:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._core.numeric.kmeans import between_squares, hartigan
 from ..._core.numeric.partitions import centroids
 from ._gram import as_matrix
-from ._kmeans import N_INIT, Centroids, gram_kmeans, hartigan
+from ._kmeans import N_INIT, Centroids, partition
 
 #: Alternations between weights and partition, as in sparcl.
 MAX_ITER = 6
@@ -45,21 +46,16 @@ def feature_weights(between: np.ndarray, bound: float) -> np.ndarray:
     return weights / np.linalg.norm(weights)
 
 
-def _between_squares(centered: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.bincount(labels) @ centroids(centered, labels) ** 2
-
-
 def _alternate(centered: np.ndarray, labels: np.ndarray, bound: float) -> _Solution:
     """Alternate between the best weights for the partition and the best partition for the weights."""
     for _ in range(MAX_ITER):
-        weights = feature_weights(_between_squares(centered, labels), bound)
+        weights = feature_weights(between_squares(centered, labels), bound)
         used = np.flatnonzero(weights)
         weighted = centered[:, used] * np.sqrt(weights[used])
-        previous, labels = labels, labels.copy()
-        hartigan(weighted @ weighted.T, labels, labels.max() + 1)
+        previous, labels = labels, hartigan(weighted, labels)
         if np.array_equal(labels, previous):
             break
-    return _Solution(labels, weights, weights @ _between_squares(centered, labels))
+    return _Solution(labels, weights, weights @ between_squares(centered, labels))
 
 
 def _solve(
@@ -69,11 +65,11 @@ def _solve(
     if n_clusters < 2:
         raise ValueError(f"Sparse K-means needs at least 2 clusters, not {n_clusters}.")
     centered = X - X.mean(axis=0)
-    start, _ = gram_kmeans(centered @ centered.T, n_clusters, rng, n_init)
+    start = partition(X, n_clusters, rng, n_init)
     starts = [start]
     path = []
     for bound in bounds:
-        between = [_between_squares(centered, labels) for labels in starts]
+        between = [between_squares(centered, labels) for labels in starts]
         best = np.argmax([feature_weights(squares, bound) @ squares for squares in between])
         path.append(_alternate(centered, starts[best], bound))
         starts = [start, path[-1].labels]

@@ -1,32 +1,24 @@
 """Algorithm 1 of the CESME paper: alternate between the transforms and EM."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import starmap
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
-from ...data.columns import within_deviations
+from ...data.columns import cross, within_deviations
 from ...numeric.partitions import one_hot
 from ...runtime.progress import progress
 from ..engine import Convergence, Run, Stop, has_settled
 from .descent import Penalty
 from .discriminant import CenteredLatent, Mixture
 from .marginals import Latent, Learned, RankedGenes
+from .penalties import group_penalty, lasso_path
 from .step import Learner, Step, Transformed, discrepancy, make_rule, targets
 
-# Section 4.1: the decay nu, and the multipliers of sqrt(log(np)/n).
-PENALTY_DECAY = 0.8
-PENALTY_GRID = 2.0 ** np.arange(4, -5, -1)
 MAX_INNER_STEPS = 10
-# The strongest lasso tried, as a share of the one that would leave a discriminant no gene.
-STRONGEST_LASSO = 0.95
-# At most this many genes pass the noise penalty on their own, which bounds the working set.
-MAX_MARGINAL_GENES = 2000
-# How dense a lasso may grow, on its ridge term, in the search for a rule that keeps every cluster.
-LASSO_GENES_PER_CELL = 2
-# The share of pure-noise genes that pass the group penalty on their own.
-NOISE_GENES = 0.05
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,6 @@ class Alternation:
         self.rate = np.sqrt(np.log(self.n_cells * self.n_genes) / self.n_cells)
         self.grouped = settings.penalty == "group"
         self.ridge = min(1, self.n_genes / self.n_cells) if settings.ridge is None else settings.ridge
-        self.max_genes = np.inf if self.grouped else LASSO_GENES_PER_CELL * self.n_cells
 
     @cached_property
     def ranked(self) -> RankedGenes:
@@ -84,70 +75,71 @@ class Alternation:
 
         return learn
 
-    def _strengths(self, wanted: np.ndarray, previous: float) -> np.ndarray:
-        """Return the penalties to compare, strongest first; each leaves every discriminant some gene."""
-        if not self.grouped:
-            ceiling = STRONGEST_LASSO * np.abs(wanted).max(axis=0).min()
-            strengths = PENALTY_DECAY * previous + PENALTY_GRID * self.rate
-            return strengths[strengths < ceiling] if strengths[-1] < ceiling else np.array([ceiling])
-        # A gene's squared norm is its between-cluster variance: chi-squared over n if the gene is noise.
-        norms = np.sort(np.linalg.norm(wanted, axis=1))
-        noise = np.sqrt(stats.chi2.isf(NOISE_GENES, wanted.shape[1] - 1) / self.n_cells)
-        crowded = norms[-MAX_MARGINAL_GENES] if len(norms) > MAX_MARGINAL_GENES else 0
-        return np.array([min(max(noise * min(1, self.ridge) ** 0.5, crowded), norms[-1] / 2)])
-
     def _expect(
         self,
         transformed: Transformed,
         memberships: np.ndarray,
         mixture: Mixture,
-        strength: float,
-        start: np.ndarray,
-        max_genes: float,
-    ) -> Step | None:
-        """Solve for the discriminants and run the E-step; return None if one needs more than `max_genes`."""
-        penalty = Penalty(strength, self.ridge, self.grouped)
-        discriminants = transformed.data.solve(
-            mixture, targets(mixture, self.grouped), penalty, start, max_genes
-        )
-        if discriminants is None:
-            return None
-        points = transformed.data.project(discriminants)
-        rule = make_rule(discriminants, mixture, points, memberships, self.grouped)
+        penalty: Penalty,
+        found: np.ndarray,
+    ) -> Step:
+        """Run the E-step with the discriminants that were `found`."""
+        points = transformed.data.project(found)
+        rule = make_rule(found, mixture, points, memberships, self.grouped)
         return Step(transformed, memberships, mixture, penalty, rule, rule.posterior(points))
 
-    def _choose_penalty(self, transformed: Transformed, memberships: np.ndarray, last: Step | None) -> Step:
-        """Run an EM step at ever weaker penalties, until it keeps every cluster and the criterion falls."""
-        mixture = transformed.data.maximize(memberships)
-        wanted = targets(mixture, self.grouped)
-        start = np.zeros(wanted.shape) if last is None else last.rule.discriminants
-        strength, *weaker = self._strengths(wanted, self.rate if last is None else last.penalty.strength)
-        while (
-            step := self._expect(transformed, memberships, mixture, strength, start, self.max_genes)
-        ) is None:
-            strength, start = strength / PENALTY_DECAY, np.zeros(wanted.shape)
-        for strength in weaker:
-            # With more genes than cells the covariance is singular, and the printed lasso has no minimum.
-            limit = self.n_cells if step.fills_clusters else self.max_genes
-            new = self._expect(transformed, memberships, mixture, strength, step.rule.discriminants, limit)
-            if new is None or (
-                step.fills_clusters and not (new.fills_clusters and new.criterion > step.criterion)
-            ):
-                break
-            step = new
-        return step
+    def _candidates(
+        self, transformed: Transformed, memberships: np.ndarray, last: Step | None
+    ) -> Iterable[Step]:
+        """Return an EM step at each penalty that may be chosen, strongest first."""
+        data = transformed.data
+        mixture = data.maximize(memberships)
+        expect = partial(self._expect, transformed, memberships, mixture)
+        if self.grouped:
+            penalty, wanted = group_penalty(mixture, self.n_cells, self.ridge), targets(mixture, grouped=True)
+            start = np.zeros(wanted.shape) if last is None else last.rule.discriminants
+            return [expect(penalty, data.solve(mixture, wanted, penalty, start))]
+        path = lasso_path(
+            data, mixture, self.rate if last is None else last.penalty.least, self.rate, self.ridge
+        )
+        return starmap(expect, path)
 
-    def _inner_loop(self, step: Step) -> Step:
+    def _inner_loop(self, step: Step) -> Run[Step]:
         """Repeat EM under one transform and one penalty."""
-        for _ in range(MAX_INNER_STEPS - 1):
-            mixture, strength = step.data.maximize(step.posterior), step.penalty.strength
-            new = self._expect(
-                step.transformed, step.posterior, mixture, strength, step.rule.discriminants, self.max_genes
+        for done in range(1, MAX_INNER_STEPS):
+            mixture = step.data.maximize(step.posterior)
+            found = step.data.solve(
+                mixture, targets(mixture, self.grouped), step.penalty, step.rule.discriminants
             )
-            if new is None or not new.fills_clusters or discrepancy(new, step) < self.settings.tolerance:
-                break
+            new = self._expect(step.transformed, step.posterior, mixture, step.penalty, found)
+            if not new.fills_clusters:
+                return Run(step, Convergence(done, Stop.EMPTY_CLUSTER))
+            if discrepancy(new, step) < self.settings.tolerance:
+                return Run(step, Convergence(done))
             step = new
-        return step
+        return Run(step, Convergence(MAX_INNER_STEPS, Stop.OUT_OF_ITERATIONS))
+
+    def _best(self, steps: Iterable[Step]) -> Step:
+        """Run EM at ever weaker penalties, until it converges with every cluster and the criterion falls.
+
+        Under too strong a penalty each step softens the posterior, which shrinks the next rule, until a
+        cluster empties. Once a rule gives back the labels that it was fitted to, so would all weaker ones.
+        """
+        best, fallback, highest = None, None, -np.inf
+        for step in steps:
+            if fallback is None or step.fills_clusters:
+                fallback = step
+            if best is not None and step.rule_criterion < highest:
+                break
+            if not step.fills_clusters:
+                continue
+            run = self._inner_loop(step) if self.settings.schedule == "nested" else Run(step, Convergence())
+            if run.convergence.converged:
+                best, highest = run.step, step.rule_criterion
+                if (best.labels == step.memberships.argmax(axis=1)).all():
+                    break
+        assert fallback is not None
+        return best or fallback
 
     def _outer_step(self, posterior: np.ndarray, deviations: np.ndarray, last: Step | None) -> Step:
         """Update the transform, and run EM under it."""
@@ -158,13 +150,14 @@ class Alternation:
     ) -> Step:
         """Run EM on given latent values, which have unit variance."""
         data = CenteredLatent(latent, self.batches, posterior.argmax(axis=1))
-        step = self._choose_penalty(Transformed(data, self.learner(posterior), deviations), posterior, last)
+        steps = self._candidates(Transformed(data, self.learner(posterior), deviations), posterior, last)
+        step = self._best(steps)
         if last is None and not step.fills_clusters:
             # Shrinkage can silence a small cluster from the outset; LDA in the projection gives it back.
             points = data.project(step.rule.discriminants)
             rule = make_rule(step.rule.discriminants, step.mixture, points, posterior, grouped=True)
             step = replace(step, rule=rule, posterior=rule.posterior(points))
-        return self._inner_loop(step) if self.settings.schedule == "nested" else step
+        return step
 
     def first_deviations(self, labels: np.ndarray) -> np.ndarray:
         """Return the genes' deviations within clusters, unless they cancel in the standardisation."""
@@ -178,8 +171,19 @@ class Alternation:
         """Learn the transform and the rule of a partition."""
         return self._outer_step(one_hot(labels), self.first_deviations(labels), None)
 
+    def _central_first(self, labels: np.ndarray) -> np.ndarray:
+        """Return the same clusters, numbered outward from the average cell.
+
+        The lasso sets each against the first, whose own markers would otherwise fill every discriminant.
+        """
+        members = one_hot(labels)
+        means = cross(self.matrix, members / members.sum(axis=0))
+        means -= means @ members.mean(axis=0)[:, None]
+        return np.argsort(np.argsort(1 / (self.variance + 1e-300) @ means**2, kind="stable"))[labels]
+
     def run(self, labels: np.ndarray) -> Run[Step]:
         """Return the last state in which no cluster was empty, and why the outer steps ended."""
+        labels = labels if self.grouped else self._central_first(labels)
         step = self.first_step(labels)
         for done in progress(range(1, self.settings.max_iter)):
             if has_settled(step.labels, labels, self.settings.settled):

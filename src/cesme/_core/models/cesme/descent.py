@@ -20,14 +20,20 @@ MAX_SWEEPS = 200
 class Penalty:
     """`ridge`/2 times the squared coefficients plus `strength` times their lasso or per-gene group norm."""
 
-    strength: float
+    #: A lasso may have one for each discriminant.
+    strength: float | np.ndarray
     ridge: float
     grouped: bool
 
+    @property
+    def least(self) -> float:
+        """The weakest strength."""
+        return float(np.min(self.strength))
+
     def excess(self, gradient: np.ndarray) -> np.ndarray:
         """Return by how much each gene's gradient exceeds what the penalty can hold at zero."""
-        size = np.linalg.norm(gradient, axis=1) if self.grouped else np.abs(gradient).max(axis=1)
-        return size - self.strength
+        sizes = np.linalg.norm(gradient, axis=1, keepdims=True) if self.grouped else np.abs(gradient)
+        return (sizes - self.strength).max(axis=1)
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ def _sweep(
     targets: np.ndarray,
     coefficients: np.ndarray,
     points: np.ndarray,
-    strength: float,
+    strengths: np.ndarray,
     ridge: float,
     grouped: bool,
 ) -> float:
@@ -93,7 +99,7 @@ def _sweep(
         for column in range(len(work)):
             squares += work[column] ** 2
         for column in range(len(work)):
-            size = np.sqrt(squares) if grouped else abs(work[column])
+            size, strength = np.sqrt(squares) if grouped else abs(work[column]), strengths[column]
             new = -work[column] * (1 - strength / size) / (own + ridge) if size > strength else 0.0
             work[column], coefficients[gene, column] = new - coefficients[gene, column], new
             moved = max(moved, abs(work[column]))
@@ -108,14 +114,15 @@ def minimize(covariance: Covariance, targets: np.ndarray, start: np.ndarray, pen
     coefficients, wanted, diagonal = padded(start).copy(), padded(targets), covariance.diagonal
     left, right = ((own.data, own.indices, own.indptr) for own in (covariance.left, covariance.right))
     points = sparse_product(covariance.right.T, coefficients)
-    terms = float(penalty.strength), float(penalty.ridge), penalty.grouped
+    strengths = padded(np.full((1, targets.shape[1]), penalty.strength), np.float64)[0]
+    terms = strengths, float(penalty.ridge), penalty.grouped
     # In one fixed order, genes that rise together take three times as many sweeps.
     rng = np.random.default_rng(0)
     for _ in range(MAX_SWEEPS):
         order = rng.permutation(len(targets))
         if (
             _sweep(left, right, order, diagonal, wanted, coefficients, points, *terms)
-            < TOLERANCE * penalty.strength / 4
+            < TOLERANCE * penalty.least / 4
         ):
             break
     return coefficients[:, : targets.shape[1]]

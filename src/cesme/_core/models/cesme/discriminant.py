@@ -87,10 +87,10 @@ class CenteredLatent:
         penalty: Penalty,
         start: np.ndarray,
         max_genes: float = np.inf,
-    ) -> np.ndarray | None:
+    ) -> np.ndarray:
         """Return the penalised discriminants, genes by columns of `targets`, from a warm start.
 
-        Return None as soon as one of them uses more than `max_genes`.
+        They are returned unfinished as soon as one of them uses more than `max_genes`.
         """
         coefficients = start.copy()
         self._admit(np.flatnonzero(coefficients.any(axis=1)))
@@ -100,15 +100,13 @@ class CenteredLatent:
                 genes = self.genes
                 within = self.within(mixture, genes)
                 coefficients[genes] = minimize(within, targets[genes], coefficients[genes], penalty)
-                if np.count_nonzero(coefficients[genes], axis=0).max() > max_genes:
-                    return None
-                if len(genes) == len(targets):
+                if len(genes) == len(targets) or np.count_nonzero(coefficients, axis=0).max() > max_genes:
                     return coefficients
                 between = mixture.means.T @ (mixture.weights[:, None] * (mixture.means @ coefficients))
                 gradient = targets - self.cross(self.project(coefficients)) + between
             excess = penalty.excess(gradient)
             excess[self.genes] = 0
-            violating = np.flatnonzero(excess > TOLERANCE * penalty.strength)
+            violating = np.flatnonzero(excess > TOLERANCE * penalty.least)
             if not len(violating):
                 return coefficients
             worst = np.argsort(-excess[violating], kind="stable")

@@ -101,11 +101,23 @@ class Step:
 
     @cached_property
     def criterion(self) -> float:
-        """Return Cr of section 2.3, with the likelihood in the discriminant space and no constant terms."""
-        points = self.data.project(self.rule.discriminants)
-        n_genes, n_clusters = len(self.transformed.deviations), len(self.mixture.weights)
-        parameters = (n_clusters - 1) * (n_genes + 1) + np.count_nonzero(self.rule.discriminants)
-        return 2 * Projected.fit(points, self.memberships).gain(points) - parameters * np.log(n_genes)
+        """Return Cr of section 2.3 less constant terms, with the covariance's diagonal in its likelihood."""
+        weights, total = self.mixture.weights, self.data.latent.variance
+        unexplained = np.log(self.variances[total > 0] / total[total > 0]).sum()
+        parameters = (len(weights) - 1) * (len(total) + 1) + np.count_nonzero(self.rule.discriminants)
+        likelihood = self.data.n_cells * (weights @ np.log(weights) - unexplained / 2)
+        return 2 * likelihood - parameters * np.log(len(total))
+
+    @cached_property
+    def rule_criterion(self) -> float:
+        """Return the terms of Cr that depend on the penalty.
+
+        A cell's likelihood is its density in the first cluster times the denominator of equation 4. Only
+        the second holds the discriminants, and it falls as they shrink.
+        """
+        found = self.rule.discriminants
+        totals = softmax(self.rule.logits(self.data.project(found)))[1]
+        return 2 * totals.sum() - np.count_nonzero(found) * np.log(len(found))
 
     def fold_logits(self, fold: Fold) -> np.ndarray:
         """Refit the rule on the working set without some cells, and return their logits."""
