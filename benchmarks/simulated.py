@@ -89,15 +89,6 @@ def accuracy(adata: anndata.AnnData, labels: np.ndarray) -> float:
     return cesme.metrics.score(adata.obs["label"], labels)["accuracy"]
 
 
-def paper_preset_accuracy(adata: anndata.AnnData) -> float:
-    """Return the published algorithm's accuracy; a refusal counts as one cluster."""
-    try:
-        labels = CESME(4, preset="paper").fit(adata.X).labels_
-    except ValueError:
-        labels = np.zeros(adata.n_obs)
-    return accuracy(adata, labels)
-
-
 def cesme_paper() -> None:
     """Score the CESME paper's simulations."""
     rows = []
@@ -111,7 +102,6 @@ def cesme_paper() -> None:
             adata = simulate_cesme(**setting, random_state=seed)
             rows[-1] |= {
                 "default": accuracy(adata, CESME(4).fit(adata.X).labels_),
-                "paper preset": paper_preset_accuracy(adata),
                 "Bayes": accuracy(adata, adata.obs["bayes"]),
             }
     show(rows, ["scale", "covariance", "transform"])

@@ -153,7 +153,7 @@ def test_a_lasso_with_no_minimum_stays_at_the_end_of_its_path_while_the_others_g
     latent = latent_of(X, posterior)[1]
     data = CenteredLatent(latent, np.zeros(len(X), int), labels)
     mixture = data.maximize(np.eye(3)[labels])
-    *_, (penalty, found) = lasso_path(data, mixture, 0.1, 0.1, 0.1)
+    *_, (penalty, found) = lasso_path(data, mixture, None, 0.1, 0.1)
     assert penalty.strength[0] < penalty.strength[1]
     np.testing.assert_allclose(np.count_nonzero(found, axis=0), GENES_PER_CELL * len(X), rtol=0.3)
     H = m_step(latent.values.toarray() - latent.mean, np.eye(3)[labels])[2] + 0.1 * np.eye(600)

@@ -192,3 +192,18 @@ def test_format_1_opens_whole(key):
     saved.uns[key]["model"]["format_version"] = 3
     with pytest.raises(ValueError, match="Upgrade cesme"):
         cesme.tl.predict(saved, saved, key=key)
+
+
+def test_format_2_opens_whole():
+    saved = anndata.read_h5ad(FIXTURE.with_name("format_2.h5ad"))
+    trained = AnnData(uns={"label": saved.uns["trained"]})
+    for reference, key, column in [
+        (saved, "cesme", "cesme"), (saved, "cesme_fine", "cesme_fine"), (saved, "mdgmm", "mdgmm"),
+        (trained, "label", "label_predicted"),
+    ]:  # fmt: skip
+        cesme.tl.predict(saved, reference, key=key, key_added="p")
+        assert list(saved.obs["p"]) == list(saved.obs[column])
+        np.testing.assert_allclose(saved.obs["p_confidence"], saved.obs[f"{column}_confidence"], atol=1e-3)
+    cesme.tl.cut(saved, 2, key_added="again")
+    assert list(saved.obs["again"]) == list(saved.obs["cesme_cut"])
+    assert list(cesme.get.splits(saved)["level"]) == ["type", "type", "subtype"]

@@ -112,9 +112,8 @@ def _replace(adata: AnnData, key: str, values: Mapping[str, Any], stale: set[str
     for place, name in (_name(slot, key) for slot in _present(adata, key, stale - {"obs/{}"})):
         entries = getattr(adata, place)
         # A lazily read table deletes through its xarray dataset.
-        del (entries.ds if place in ("obs", "var") and not isinstance(entries, pd.DataFrame) else entries)[
-            name
-        ]
+        is_lazy = place in ("obs", "var") and not isinstance(entries, pd.DataFrame)
+        del (entries.ds if is_lazy else entries)[name]
     for slot, value in values.items():
         place, name = _name(slot, key)
         getattr(adata, place)[name] = value

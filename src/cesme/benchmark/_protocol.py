@@ -21,8 +21,6 @@ N_TOP_GENES = 2000
 MAX_SCALED_VALUE = 10
 N_COMPONENTS = 50
 N_NEIGHBORS = 15
-#: From this many cells scanpy itself turns from exact neighbours to NN-descent.
-APPROXIMATE_FROM = 8192
 #: The resolutions that tuned Leiden chooses among.
 RESOLUTIONS = (0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1.0, 1.5)
 
@@ -106,8 +104,7 @@ def _components(adata: AnnData, *, scale: bool) -> AnnData:
 
 def _graph(scratch: AnnData) -> AnnData:
     """Add the recipe's neighbour graph to its components."""
-    search = "pynndescent" if scratch.n_obs >= APPROXIMATE_FROM else None
-    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS, transformer=search)
+    sc.pp.neighbors(scratch, n_neighbors=N_NEIGHBORS)
     return scratch
 
 

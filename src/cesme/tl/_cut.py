@@ -29,8 +29,8 @@ def _name_leaves(groups: np.ndarray, types: np.ndarray, of_types: np.ndarray) ->
     codes, merged = pd.factorize(of_types[types])
     order = np.argsort(codes, kind="stable")
     fine = subtype_names(merged, codes[order])[np.argsort(order)]
-    is_whole = pd.Series(groups).groupby(codes).transform("nunique").to_numpy() == 1
-    parts = pd.Series(np.where(is_whole, merged[codes], fine)).astype(str)
+    is_undivided = pd.Series(groups).groupby(codes).transform("nunique").to_numpy() == 1
+    parts = pd.Series(np.where(is_undivided, merged[codes], fine)).astype(str)
     return parts.groupby(groups).transform(lambda own: _join(list(own))).to_numpy(dtype=object)
 
 

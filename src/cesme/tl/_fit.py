@@ -69,8 +69,8 @@ def _fit(
     renumbered = hierarchy.classifier.changed(lambda model: model.with_batches(known, len(cells.batch_names)))
     with cells.source.naming_errors(cells.rows.keep):
         parent = restriction.parent(cells, fit.plan)
-        whole = parent.hierarchy.grafted(restriction.merged, replace(hierarchy, classifier=renumbered))
-        labelling = Labelling.of(whole, cells.rows, cells.batches, *parent.first)
+        grafted = parent.hierarchy.grafted(restriction.merged, replace(hierarchy, classifier=renumbered))
+        labelling = Labelling.of(grafted, cells.rows, cells.batches, *parent.first)
     return _Result(
         fit,
         restriction.keep,

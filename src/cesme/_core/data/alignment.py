@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from ..numeric.kmeans import lloyd, spread_seeds
-from ..numeric.partitions import centroids, compact, cross_table, indicator
+from ..numeric.partitions import centroids, compact, cross_table, indicator, unit_rows
 from .batches import batch_shifts, members_of
 
 # Harmony's numbers of groups, so that each holds one type or a part of one.
@@ -42,12 +42,8 @@ LEAST_VARIANCE = 0.1
 LIKE_VARIANCE = 0.5
 
 
-def _directions(points: np.ndarray) -> np.ndarray:
-    return points / np.sqrt(np.einsum("ij,ij->i", points, points) + 1e-30)[:, None]
-
-
 def _memberships(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    odds = _directions(points) @ (np.float32(SHARPNESS) * centers.T) - np.float32(SHARPNESS)
+    odds = unit_rows(points) @ (np.float32(SHARPNESS) * centers.T) - np.float32(SHARPNESS)
     np.exp(odds, out=odds)
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -94,7 +90,7 @@ class Aligned:
 
 
 def _groups(points: np.ndarray) -> np.ndarray:
-    directions, count = _directions(points), int(np.clip(len(points) / CELLS_PER_GROUP, 2, MAX_GROUPS))
+    directions, count = unit_rows(points), int(np.clip(len(points) / CELLS_PER_GROUP, 2, MAX_GROUPS))
     return lloyd(directions, spread_seeds(directions, count, np.random.default_rng(0)), GROUPING_STEPS)
 
 
@@ -130,9 +126,9 @@ def _fit(
     points: np.ndarray, metric: np.ndarray, batches: np.ndarray, start: np.ndarray, groups: np.ndarray
 ) -> Aligned:
     """Alternate between grouping the corrected points and fitting point = group + shift + offset."""
-    members, corrected, centers = members_of(batches), start, centroids(_directions(start * metric), groups)
+    members, corrected, centers = members_of(batches), start, centroids(unit_rows(start * metric), groups)
     for done in range(ROUNDS):
-        centers = _directions(centers)
+        centers = unit_rows(centers)
         shares = _memberships(corrected * metric, centers)
         shares = _invited(shares, members) if done < INVITING_ROUNDS else shares
         table = np.array([shares[cells].sum(axis=0) for cells in members], np.float64) + 1e-9
@@ -149,7 +145,7 @@ def _fit(
             metric, centers, shifts.astype(np.float32), offsets.astype(np.float32), np.arange(len(members))
         )
         corrected = alignment.corrected(points, members, shares)
-        centers = shares.T @ _directions(corrected * metric)
+        centers = shares.T @ unit_rows(corrected * metric)
     return Aligned(alignment, corrected, table)
 
 

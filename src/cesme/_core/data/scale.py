@@ -156,9 +156,9 @@ class Scale:
         if self.kind == "even" or np.isnan(divisor):
             totals = cell_totals(rows, genes, log_scale)
             divisor = np.minimum(totals, np.quantile(totals, 0.99, method="lower")).mean() / mass
-            is_whole = self.kind == "even" and mass > (1 - SAME_DEPTH) * np.nansum(self.masses)
+            has_all_genes = self.kind == "even" and mass > (1 - SAME_DEPTH) * np.nansum(self.masses)
             if not divisor or abs(np.log(divisor / self.divisor)) < np.log(
-                1 + SAME_DEPTH if is_whole else MIX_OF_TYPES
+                1 + SAME_DEPTH if has_all_genes else MIX_OF_TYPES
             ):
                 divisor = self.divisor
         if abs(divisor - 1) < SAME_DEPTH and log_scale == self.log_scale:

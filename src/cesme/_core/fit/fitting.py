@@ -158,22 +158,22 @@ def _by_tree(sampler: Sampler, plan: Plan) -> _Outcome:
         numbers = numbers[: 2 * (max(best, choice.best(None)) + RUNNERS_UP)]
     selection = Selection(choice.criterion, numbers, choice.scores[numbers - 1])
 
-    whole = Labelled(
+    population = Labelled(
         cells, start_labels(cells, choice, best, plan.min_cluster_size if candidates is not None else 1)
     )
-    sketch, places = whole.thinned(plan.sketch_size)
+    sketch, places = population.thinned(plan.sketch_size)
     genes = sketch.genes[plan.published | np.isin(sketch.genes, choice.genes)]
     engine, init = plan.engine(sketch, genes), plan.init
     if plan.starts_from("ensemble") and not plan.published:
         # Another partition into the tree's number of clusters would not hold the types that it counted.
         init = "tree" if candidates is None else "votes_and_tree"
     from_types = isinstance(init, str) and init == "tree" and not (choice.is_rough or plan.published)
-    if from_types and whole.labels.max() + 1 == best > 1:
+    if from_types and population.labels.max() + 1 == best > 1:
         # Types are not Gaussian, so EM would spend a small type's component on a large type's tail.
-        model = engine.trained(whole.labels[places], whole)
+        model = engine.trained(population.labels[places], population)
         return _Outcome(model, Convergence(), sketch, cells, choice, selection)
     starts = TreeStarts(
-        sketch, genes, np.random.default_rng(plan.seed), plan.published, lambda _: whole.labels[places]
+        sketch, genes, np.random.default_rng(plan.seed), plan.published, lambda _: population.labels[places]
     )
     run = _best_run(engine, starts, init, best)
     return _Outcome(*_finish(engine, run, sampler), sketch, cells, choice, selection)

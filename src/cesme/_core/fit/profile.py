@@ -86,8 +86,8 @@ class Profile:
     def varying(self) -> np.ndarray:
         """The mask of the genes that are not constant."""
         # Sums of squares leave a constant gene a variance of rounding errors.
-        whole = self.pooled(np.ones((1, len(self.sizes))))
-        return whole.variances[0] > ROUNDING * whole.means[0] ** 2
+        pooled = self.pooled(np.ones((1, len(self.sizes))))
+        return pooled.variances[0] > ROUNDING * pooled.means[0] ** 2
 
     @cached_property
     def errors(self) -> np.ndarray:

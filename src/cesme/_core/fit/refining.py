@@ -58,8 +58,8 @@ def _subtypes(
     if sketch is None or (division := divide(sketch)) is None:
         return None
     assert plan.nested is not None
-    whole = Labelled(sketch, division.labels)
-    model = plan.nested(whole, sketch.variable_genes, fit.model.transform, plan.sketch_size)
+    population = Labelled(sketch, division.labels)
+    model = plan.nested(population, sketch.variable_genes, fit.model.transform, plan.sketch_size)
     if plan.min_cluster_size > 1 and sketch.weights.sum() > len(sketch):
         inside = fit.labels == fit.labels[sketch.cells[0]]
         rows, batches = rows.of_cells(inside), batches[inside]

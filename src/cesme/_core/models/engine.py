@@ -73,8 +73,8 @@ class Engine[S: State](Protocol):
     def model(self, run: Run[S], rows: Rows, batches: np.ndarray) -> tuple[Model, Convergence]:
         """Finish a run on all cells."""
 
-    def trained(self, labels: np.ndarray, whole: Labelled) -> Model:
-        """Return the model of a partition as it is, with no EM. The sketch was drawn from `whole`."""
+    def trained(self, labels: np.ndarray, population: Labelled) -> Model:
+        """Return the model of a partition as it is, with no EM. The sketch was drawn from `population`."""
 
     def single(self) -> Model:
         """Return the model of one cluster."""

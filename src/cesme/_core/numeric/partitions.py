@@ -49,6 +49,11 @@ def centroids(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (sums / sizes[:, None]).astype(points.dtype)
 
 
+def unit_rows(points: np.ndarray) -> np.ndarray:
+    """Return each row at a length of 1; a row of zeros stays as it is."""
+    return points / np.sqrt(np.einsum("ij,ij->i", points, points) + 1e-30)[:, None]
+
+
 def silhouette(points: np.ndarray, labels: np.ndarray) -> float:
     """Return the mean silhouette, with root-mean-square distances so that its cost is linear in cells."""
     centers, norms, cells = centroids(points, labels), (points**2).sum(axis=1), np.arange(len(points))

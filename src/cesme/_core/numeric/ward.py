@@ -1,5 +1,7 @@
 """Ward's method, on cells or on groups of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
@@ -40,26 +42,36 @@ def ward(points: np.ndarray, n_clusters: int, exact_cells: int = EXACT_WARD_CELL
     return ward_of_groups(points, groups, n_clusters)
 
 
+def agglomerate(costs: np.ndarray, join: Callable[[int, int], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Merge the cheapest pair until one group is left, and return each step's pair of nodes and its cost.
+
+    `join(kept, gone)` returns the new group's costs.
+    """
+    count = len(costs)
+    nodes, barred = np.arange(count), np.zeros(count)
+    children, paid = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    np.fill_diagonal(costs, np.inf)
+    for split in range(count - 1):
+        kept, gone = divmod(int(costs.argmin()), count)
+        children[split], paid[split] = (nodes[kept], nodes[gone]), costs[kept, gone]
+        nodes[kept], barred[gone] = count + split, np.inf
+        costs[kept] = costs[:, kept] = join(kept, gone) + barred
+        costs[gone] = costs[:, gone] = costs[kept, kept] = np.inf
+    return children, paid
+
+
 def ward_merges(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Continue Ward's method from a partition, and return the pair of nodes that each step merges."""
     sizes, centers = np.bincount(groups).astype(float), centroids(points, groups).astype(float)
     norms = (centers**2).sum(axis=1)
     costs = (norms[:, None] + norms - 2 * centers @ centers.T) / (1 / sizes[:, None] + 1 / sizes)
-    np.fill_diagonal(costs, np.inf)
-    nodes, merges = np.arange(len(sizes)), np.empty((len(sizes) - 1, 2), np.int64)
-    for step in range(len(merges)):
-        kept, gone = np.unravel_index(costs.argmin(), costs.shape)
-        joint = sizes[kept] + sizes[gone]
-        # The Lance-Williams update.
-        costs[kept] = costs[:, kept] = (
-            (sizes[kept] + sizes) * costs[kept]
-            + (sizes[gone] + sizes) * costs[gone]
-            - sizes * costs[kept, gone]
-        ) / (joint + sizes)
-        costs[gone] = costs[:, gone] = np.inf
-        merges[step] = nodes[kept], nodes[gone]
-        sizes[kept], nodes[kept] = joint, len(sizes) + step
-    return merges
+
+    def lance_williams(kept: int, gone: int) -> np.ndarray:
+        total = (sizes[kept] + sizes) * costs[kept] + (sizes[gone] + sizes) * costs[gone]
+        sizes[kept] += sizes[gone]
+        return (total - sizes * costs[kept, gone]) / (sizes[kept] + sizes)
+
+    return agglomerate(costs, lance_williams)[0]
 
 
 def ward_of_groups(points: np.ndarray, groups: np.ndarray, n_clusters: int) -> np.ndarray:

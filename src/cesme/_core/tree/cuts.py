@@ -69,5 +69,5 @@ def partition(tree: Tree, n_clusters: int) -> np.ndarray:
     cut = tidy(points, tree.weights, tree.nodes.cut(n_clusters)[tree.leaves])
     if n_clusters in (1, tree.n_types):
         return cut
-    even = compact(lloyd(points, ward_of_groups(points, tree.leaves, n_clusters)))
+    even = lloyd(points, ward_of_groups(points, tree.leaves, n_clusters))
     return max(cut, even, key=lambda labels: silhouette(points, labels))

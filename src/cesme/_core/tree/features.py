@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from ..data.sketch import Sketch
 from ..numeric.components import principal_components
-from ..numeric.partitions import centroids
+from ..numeric.kmeans import between_squares
 from ..runtime.parallel import for_spans
 from .embedding import MIN_COMPONENTS
 
@@ -57,7 +57,7 @@ def feature_points(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def feature_gains(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return what each feature gains in log-likelihood from a partition, less its price by BIC."""
-    explained = np.bincount(labels) @ centroids(scores, labels) ** 2 / _column_squares(scores)
+    explained = between_squares(scores, labels) / _column_squares(scores)
     return -len(scores) / 2 * np.log(np.maximum(1 - explained, 1e-6)) - labels.max() / 2 * np.log(len(scores))
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..numeric.partitions import unit_rows
 from ..runtime.parallel import kernel
 from .genes import Genes
-from .merging import contrast, inner
+from .merging import contrast
 from .nodes import Nodes
 
 # Markers per side: about as many as people name a type by.
@@ -34,10 +35,6 @@ def _mean_log_of_best(ratios: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(np.partition(ratios, -N_MARKERS, axis=1)[:, -N_MARKERS:], 1)).mean(axis=1)
 
 
-def _directions(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(inner(vectors, vectors) + 1e-30)[:, None]
-
-
 @dataclass(frozen=True)
 class Markers:
     """A value for each split."""
@@ -59,7 +56,7 @@ class Markers:
         means, squares = (nodes.sums(np.ascontiguousarray(part)) / sizes for part in totals.T)
         variances = np.maximum(squares - means**2, 0)
         left, right = nodes.children.T
-        raised = _directions(np.maximum(means - CHANCE * np.sqrt(variances / sizes) - means[-1], 0))
+        raised = unit_rows(np.maximum(means - CHANCE * np.sqrt(variances / sizes) - means[-1], 0))
 
         inverse = (1 / sizes[left] + 1 / sizes[right]) / 2
         chance = CHANCE * np.sqrt((variances[left] + variances[right]) * inverse)

@@ -1,10 +1,9 @@
 """Joining leaves into a tree, the most alike first."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..numeric.partitions import cross_table
+from ..numeric.ward import agglomerate
 from .nodes import Nodes
 
 # Groups that lie in one place still merge in the order of their isolation.
@@ -34,21 +33,6 @@ def regrouped(table: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.n
     return shares @ table @ shares.T
 
 
-def _agglomerate(costs: np.ndarray, join: Callable[[int, int], np.ndarray]) -> tuple[Nodes, np.ndarray]:
-    """Merge the cheapest pair until one group is left; `join(kept, gone)` returns the new group's costs."""
-    count = len(costs)
-    nodes, barred = np.arange(count), np.zeros(count)
-    children, paid = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
-    np.fill_diagonal(costs, np.inf)
-    for split in range(count - 1):
-        kept, gone = divmod(int(costs.argmin()), count)
-        children[split], paid[split] = (nodes[kept], nodes[gone]), costs[kept, gone]
-        nodes[kept], barred[gone] = count + split, np.inf
-        costs[kept] = costs[:, kept] = join(kept, gone) + barred
-        costs[gone] = costs[:, gone] = costs[kept, kept] = np.inf
-    return Nodes(children), paid
-
-
 def merge_leaves(links: np.ndarray, centers: np.ndarray, sizes: np.ndarray) -> Nodes:
     """Merge by least isolation times squared contrast, given the neighbour links between the leaves."""
     links, centers, sizes, volumes = links.copy(), centers.copy(), sizes.copy(), links.sum(axis=1)
@@ -61,7 +45,7 @@ def merge_leaves(links: np.ndarray, centers: np.ndarray, sizes: np.ndarray) -> N
         return isolation(volumes[kept], volumes, links[kept]) * contrast(centers, centers[kept]) ** 2
 
     costs = isolation(volumes[:, None], volumes, links) * contrast(centers[:, None], centers) ** 2
-    return _agglomerate(costs, join)[0]
+    return Nodes(agglomerate(costs, join)[0])
 
 
 def average_linkage(distances: np.ndarray, sizes: np.ndarray) -> tuple[Nodes, np.ndarray]:
@@ -73,4 +57,5 @@ def average_linkage(distances: np.ndarray, sizes: np.ndarray) -> tuple[Nodes, np
         sizes[kept] += sizes[gone]
         return total / sizes[kept]
 
-    return _agglomerate(distances, join)
+    children, paid = agglomerate(distances, join)
+    return Nodes(children), paid

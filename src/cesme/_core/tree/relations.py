@@ -19,9 +19,8 @@ def relate(nodes: Nodes, witness: Witness, labels: np.ndarray, votes: np.ndarray
     for split, (left, right) in enumerate(nodes.sides(np.arange(len(centers)))):
         across = left[:, None] & right
         sides = left[labels], right[labels]
-        if (
-            witness.halves is None
-        ):  # a side of several clusters is wide, so the gap is that of the nearest two
+        if witness.halves is None:
+            # A side of several clusters is wide, so the gap is that of the nearest two.
             first, second = divmod(int(np.where(across, distances, np.inf).argmin()), len(centers))
             sides = labels == first, labels == second
         support[split], vote[split] = witness.support(*sides), votes[across].min()

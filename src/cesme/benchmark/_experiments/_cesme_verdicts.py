@@ -13,7 +13,7 @@ from ._report import Report, by_method
 from ._statistics import frequency, interval
 
 REPLICATES = 20
-#: The costlier claims are tested under a skewed transform and under none.
+#: The starts are compared under a skewed transform and under none. The criterion gets the easier, none.
 FEWER_TRANSFORMS = ("exp", "identity")
 SETTING = ["scale", "covariance", "transform"]
 OURS = "CESME (paper)"
@@ -36,7 +36,7 @@ def _cases(options: Options) -> list[Case]:
                 Case(setting, partial(paper.simulate, setting), ON_OBSERVED + VARIANTS * varied),
                 Case(setting, partial(paper.simulate, setting | {"transform": "identity"}), ON_LATENT),
             ]
-    for setting in paper.grid(options, "printed", [(p, TABLE_1_DELTA)], transforms=FEWER_TRANSFORMS):
+    for setting in paper.grid(options, "printed", [(p, TABLE_1_DELTA)], transforms=["identity"]):
         cases.append(Case(setting, partial(paper.simulate, setting), RULES_FOR_K))
     return cases
 

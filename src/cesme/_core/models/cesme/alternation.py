@@ -99,10 +99,7 @@ class Alternation:
             penalty, wanted = group_penalty(mixture, self.n_cells, self.ridge), targets(mixture, grouped=True)
             start = np.zeros(wanted.shape) if last is None else last.rule.discriminants
             return [expect(penalty, data.solve(mixture, wanted, penalty, start))]
-        path = lasso_path(
-            data, mixture, self.rate if last is None else last.penalty.least, self.rate, self.ridge
-        )
-        return starmap(expect, path)
+        return starmap(expect, lasso_path(data, mixture, last, self.rate, self.ridge))
 
     def _inner_loop(self, step: Step) -> Run[Step]:
         """Repeat EM under one transform and one penalty."""

@@ -14,6 +14,8 @@ from ...runtime.parallel import gram, kernel
 # Largest violation of the optimality conditions that is accepted, as a share of the penalty.
 TOLERANCE = 1e-2
 MAX_SWEEPS = 200
+# Steps that have not shrunk for this many sweeps are float32's rounding of large coefficients.
+IDLE_SWEEPS = 6
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ class Covariance:
         (n_cells, n_genes), rank = values.shape, len(factors)
         if values.nnz > n_genes**2:
             columns = centered_columns(values, np.arange(n_genes), np.zeros(n_genes))
-            whole = gram(columns) / count + factors.T * weights @ factors
+            formed = gram(columns) / count + factors.T * weights @ factors
             return cls(
                 sparse.eye_array(n_genes, dtype=np.float32, format="csr"),
-                sparse.csr_array(whole.astype(np.float32)),
+                sparse.csr_array(formed.astype(np.float32)),
             )
         ends, pointers = (
             np.repeat(values.indptr[1:], rank),
@@ -118,11 +120,10 @@ def minimize(covariance: Covariance, targets: np.ndarray, start: np.ndarray, pen
     terms = strengths, float(penalty.ridge), penalty.grouped
     # In one fixed order, genes that rise together take three times as many sweeps.
     rng = np.random.default_rng(0)
+    steps: list[float] = []
     for _ in range(MAX_SWEEPS):
         order = rng.permutation(len(targets))
-        if (
-            _sweep(left, right, order, diagonal, wanted, coefficients, points, *terms)
-            < TOLERANCE * penalty.least / 4
-        ):
+        steps.append(_sweep(left, right, order, diagonal, wanted, coefficients, points, *terms))
+        if steps[-1] < TOLERANCE * penalty.least / 4 or len(steps) - np.argmin(steps) > IDLE_SWEEPS:
             break
     return coefficients[:, : targets.shape[1]]

@@ -86,11 +86,11 @@ class CenteredLatent:
         targets: np.ndarray,
         penalty: Penalty,
         start: np.ndarray,
-        max_genes: float = np.inf,
+        max_genes: float | np.ndarray = np.inf,
     ) -> np.ndarray:
         """Return the penalised discriminants, genes by columns of `targets`, from a warm start.
 
-        They are returned unfinished as soon as one of them uses more than `max_genes`.
+        They are returned unfinished as soon as one of them uses more than its `max_genes`.
         """
         coefficients = start.copy()
         self._admit(np.flatnonzero(coefficients.any(axis=1)))
@@ -100,7 +100,7 @@ class CenteredLatent:
                 genes = self.genes
                 within = self.within(mixture, genes)
                 coefficients[genes] = minimize(within, targets[genes], coefficients[genes], penalty)
-                if len(genes) == len(targets) or np.count_nonzero(coefficients, axis=0).max() > max_genes:
+                if len(genes) == len(targets) or (np.count_nonzero(coefficients, axis=0) > max_genes).any():
                     return coefficients
                 between = mixture.means.T @ (mixture.weights[:, None] * (mixture.means @ coefficients))
                 gradient = targets - self.cross(self.project(coefficients)) + between

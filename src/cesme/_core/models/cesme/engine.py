@@ -88,8 +88,8 @@ class CesmeEngine:
             temperature=fit_temperature(rule.logits(points), step.fold_logits),
         )
 
-    def trained(self, labels: np.ndarray, whole: Labelled) -> CesmeModel:
-        """Learn the discriminants on the sketch, and the clusters' places along them from `whole`."""
+    def trained(self, labels: np.ndarray, population: Labelled) -> CesmeModel:
+        """Learn the discriminants on the sketch, and the clusters' places along them from `population`."""
         alternation = self._alternation
 
         def rule() -> CesmeModel:
@@ -98,9 +98,9 @@ class CesmeEngine:
 
         learn, deviations = alternation.learner(one_hot(labels)), alternation.first_deviations(labels)
         model, transform = side_by_side(rule, partial(self._transform, learn, deviations))
-        return _placed(replace(model, transform=transform), whole, len(labels))
+        return _placed(replace(model, transform=transform), population, len(labels))
 
-    def nested(self, labels: np.ndarray, whole: Labelled, transform: Transform | Scaling) -> CesmeModel:
+    def nested(self, labels: np.ndarray, population: Labelled, transform: Transform | Scaling) -> CesmeModel:
         """Do as `trained` does, under the transform of a model of more cells."""
         latent = Latent.under(transform.subset(self.genes), self._alternation.matrix)
         scales = np.ones(len(self.sketch.mean))
@@ -118,7 +118,7 @@ class CesmeEngine:
             axes=model.axes * own[:, None],
             rule=rule,
         )
-        return _placed(model, whole, len(labels))
+        return _placed(model, population, len(labels))
 
     def model(self, run: Run[Step], rows: Rows, batches: np.ndarray) -> tuple[CesmeModel, Convergence]:
         """Calibrate a run and, if the sketch is a sample, refit its mixture to all cells."""
@@ -135,27 +135,33 @@ class CesmeEngine:
         return model, run.convergence
 
 
-def _placed(model: CesmeModel, whole: Labelled, n_seen: int) -> CesmeModel:
-    """Refit the mixture to the labels of `whole`, if the model saw only a sample of the cells."""
-    cells = whole.sketch
+def _placed(model: CesmeModel, population: Labelled, n_seen: int) -> CesmeModel:
+    """Refit the mixture to the labels of `population`, if the model saw only a sample of the cells."""
+    cells = population.sketch
     if cells.weights.sum() == n_seen:
         return model
     points = cells.rows.stack(model.coordinates, cells.batches)
-    return _with_mixture(model, replace(Projected.fit(points, one_hot(whole.labels)), weights=whole.shares))
+    return _with_mixture(
+        model, replace(Projected.fit(points, one_hot(population.labels)), weights=population.shares)
+    )
 
 
 def nested_model(
-    settings: Settings, whole: Labelled, genes: np.ndarray, transform: Transform | Scaling, sketch_size: int
+    settings: Settings,
+    population: Labelled,
+    genes: np.ndarray,
+    transform: Transform | Scaling,
+    sketch_size: int,
 ) -> CesmeModel:
     """Return the model of one type's subtypes, under the types' transform."""
-    sketch, places = whole.thinned(sketch_size)
+    sketch, places = population.thinned(sketch_size)
     explained = 1 - within_deviations(
-        sketch.columns(genes), sketch.variance[genes], whole.labels[places]
+        sketch.columns(genes), sketch.variance[genes], population.labels[places]
     ) ** 2 / (sketch.variance[genes] + 1e-300)
     genes = genes[
         np.sort(np.argsort(-explained * (sketch.variance[genes] > 0), kind="stable")[:SUBTYPE_GENES])
     ]
-    return CesmeEngine(sketch, genes, settings).nested(whole.labels[places], whole, transform)
+    return CesmeEngine(sketch, genes, settings).nested(population.labels[places], population, transform)
 
 
 def _with_mixture(model: CesmeModel, projected: Projected) -> CesmeModel:

@@ -7,7 +7,7 @@ from scipy import stats
 
 from .descent import Penalty
 from .discriminant import CenteredLatent, Mixture
-from .step import targets
+from .step import Step, targets
 
 # Section 4.1: the decay nu, and the multipliers of sqrt(log(np)/n).
 PENALTY_DECAY = 0.8
@@ -34,7 +34,7 @@ def group_penalty(mixture: Mixture, n_cells: int, ridge: float) -> Penalty:
 
 
 def lasso_path(
-    data: CenteredLatent, mixture: Mixture, previous: float, rate: float, ridge: float
+    data: CenteredLatent, mixture: Mixture, last: Step | None, rate: float, ridge: float
 ) -> Iterator[tuple[Penalty, np.ndarray]]:
     """Yield the penalties of section 2.3, strongest first, each with its discriminants.
 
@@ -45,13 +45,18 @@ def lasso_path(
     wanted = targets(mixture, grouped=False)
     own = STRONGEST_LASSO * np.abs(wanted).max(axis=0)
     found, ended = np.zeros(wanted.shape), np.zeros(len(own), dtype=bool)
-    limit = GENES_PER_CELL * data.n_cells
-    grid = PENALTY_DECAY * previous + PENALTY_GRID * rate
-    for strength in np.unique(grid.clip(max=own.min()))[::-1]:
+    grid = PENALTY_DECAY * (rate if last is None else last.penalty.least) + PENALTY_GRID * rate
+    grid = grid.clip(max=own.min())
+    if last is not None:
+        # The stronger penalties lost to the last one, so the path is taken up where that stood.
+        own, found = np.minimum(own, last.penalty.strength), last.rule.discriminants
+        grid = grid[grid <= max(last.penalty.least, grid[-1])]
+    for strength in np.unique(grid)[::-1]:
         while True:
             trial = np.where(ended, own, np.maximum(PATH_STEP * own, strength))
+            limit = np.where(ended, np.inf, GENES_PER_CELL * data.n_cells)
             new = data.solve(mixture, wanted, Penalty(trial, ridge, grouped=False), found, limit)
-            if (too_many := (np.count_nonzero(new, axis=0) > limit) & ~ended).any():
+            if (too_many := np.count_nonzero(new, axis=0) > limit).any():
                 ended |= too_many
                 continue
             own, found = trial, new

@@ -67,10 +67,10 @@ class DiagonalEngine:
         """Run EM from a partition."""
         return self._run(labels, self.settings.max_iter)
 
-    def trained(self, labels: np.ndarray, whole: Labelled) -> DiagonalModel:
-        """Run one M-step on the sketch, with the clusters' weights in `whole`."""
+    def trained(self, labels: np.ndarray, population: Labelled) -> DiagonalModel:
+        """Run one M-step on the sketch, with the clusters' weights in `population`."""
         step = self._run(labels, 1).step
-        return self._model(replace(step, gaussians=replace(step.gaussians, weights=whole.shares)))
+        return self._model(replace(step, gaussians=replace(step.gaussians, weights=population.shares)))
 
     def _run(self, labels: np.ndarray, max_iter: int) -> Run[Step]:
         em, rows, batches = self._em(labels), Rows.of(self._values), self.sketch.batches
