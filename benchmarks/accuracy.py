@@ -1,6 +1,6 @@
 """Accuracy on the labelled real sets, for docs/accuracy.md.
 
-python benchmarks/accuracy.py DATA {sets,stability,ablation,forms,bulk,features}
+python benchmarks/accuracy.py DATA {sets,stability,ablation,alone,forms,bulk,features}
 
 DATA holds the folders tissues, features, panel, paper, bulk and other; data_manifests/ says how to make them.
 """
@@ -21,6 +21,8 @@ from suites import FOLDERS, labelled
 
 import cesme
 from cesme import benchmark
+from cesme._core.data.sketch import Sketch
+from cesme._core.fit import fitting
 from cesme._core.tree import choice, cuts, drafts, embedding, growing, splits
 from cesme.benchmark._protocol import RESOLUTIONS
 from cesme.datasets import simulate_cesme
@@ -107,6 +109,26 @@ def ablation() -> None:
         rows += [
             {"variant": part, "suite": suite, **scores(suite, adata.obs["label"], found)}
             for part, found in labels.items()
+        ]
+    show_pairs(rows, "variant", "suite")
+
+
+def alone() -> None:
+    """Score the tree's own partition beside the labels that the mixture learns from it."""
+    rows, start = [], fitting.start_labels
+
+    def recorded(cells: Sketch, *arguments: object) -> np.ndarray:
+        labels = start(cells, *arguments)
+        found["tree alone"] = labels[np.argsort(cells.cells)]
+        return labels
+
+    for suite, _, adata in labelled(DATA, "tissues", "panel", "paper"):
+        found: dict[str, np.ndarray] = {}
+        with mock.patch.object(fitting, "start_labels", recorded):
+            found["tree and mixture"] = labels_of(adata.X)
+        rows += [
+            {"variant": part, "suite": suite, **scores(suite, adata.obs["label"], labels)}
+            for part, labels in found.items()
         ]
     show_pairs(rows, "variant", "suite")
 
@@ -201,5 +223,5 @@ def features() -> None:
 
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    PARTS = (sets, stability, ablation, forms, bulk, features)
+    PARTS = (sets, stability, ablation, alone, forms, bulk, features)
     {part.__name__: part for part in PARTS}[sys.argv[2]]()

@@ -1,6 +1,6 @@
 """Accuracy on simulated data, for docs/accuracy.md.
 
-python benchmarks/simulated.py {many,nulls,cesme_paper,mixture_paper}
+python benchmarks/simulated.py {many,nulls,mixture_paper}
 """
 
 import sys
@@ -13,8 +13,8 @@ from scoring import labels_of, scores, show, show_pairs
 from sklearn.metrics import adjusted_rand_score
 
 import cesme
-from cesme import CESME, MDGMM, benchmark
-from cesme.datasets import simulate_cesme, simulate_mdgmm
+from cesme import MDGMM, benchmark
+from cesme.datasets import simulate_mdgmm
 
 TRANSFORMS = ("exp", "t", "cube", "identity", "combination")
 
@@ -89,24 +89,6 @@ def accuracy(adata: anndata.AnnData, labels: np.ndarray) -> float:
     return cesme.metrics.score(adata.obs["label"], labels)["accuracy"]
 
 
-def cesme_paper() -> None:
-    """Score the CESME paper's simulations."""
-    rows = []
-    for scale, covariance, transform, seed in product(
-        ("printed", "calibrated"), ("aqd", "inverse_ar1"), TRANSFORMS, range(20)
-    ):
-        setting = {"scale": scale, "covariance": covariance, "transform": transform}
-        weaker = simulate_cesme(**setting, signal=2, random_state=seed)
-        rows.append({**setting, "K=4 chosen": float(CESME().fit(weaker.X).n_clusters_ == 4)})
-        if seed < 10:
-            adata = simulate_cesme(**setting, random_state=seed)
-            rows[-1] |= {
-                "default": accuracy(adata, CESME(4).fit(adata.X).labels_),
-                "Bayes": accuracy(adata, adata.obs["bayes"]),
-            }
-    show(rows, ["scale", "covariance", "transform"])
-
-
 def mixture_paper() -> None:
     """Score the mixture paper's simulation."""
     rows = []
@@ -120,4 +102,4 @@ def mixture_paper() -> None:
 
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    {part.__name__: part for part in (many, nulls, cesme_paper, mixture_paper)}[sys.argv[1]]()
+    {part.__name__: part for part in (many, nulls, mixture_paper)}[sys.argv[1]]()

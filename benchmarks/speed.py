@@ -162,6 +162,7 @@ def functions() -> None:
             sc.pp.normalize_total(adata)
             sc.pp.log1p(adata)
 
+    scanpy_prepare("filter", "log")  # compiles
     for call, steps in (
         ("filter_genes", ["filter"]),
         ("log_normalize", ["log"]),

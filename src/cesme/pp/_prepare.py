@@ -45,8 +45,7 @@ def filter_genes(adata: AnnData, min_cells: int = 3, *, copy: bool = False) -> A
     (3, 1)
     """
     keep, n_cells = _common_genes(read_matrix(adata), min_cells)
-    adata = adata.copy() if copy else adata
-    _keep_genes(adata, keep, n_cells)
+    adata = _with_genes(adata, keep, n_cells, copy=copy)
     return adata if copy else None
 
 
@@ -143,8 +142,7 @@ def prepare(
         )
     logged, target_sum = log_normalized(kept, values, target_sum)
     _refuse_to_lose_counts(adata, counts, destination=None)
-    adata = adata.copy() if copy else adata
-    _keep_genes(adata, keep, n_cells)
+    adata = _with_genes(adata, keep, n_cells, copy=copy)
     _write(adata, logged, target_sum, source=None, destination=None)
     return adata if copy else None
 
@@ -185,9 +183,13 @@ def _common_genes(matrix: Matrix, min_cells: int) -> tuple[np.ndarray, np.ndarra
     return keep, n_cells
 
 
-def _keep_genes(adata: AnnData, keep: np.ndarray, n_cells: np.ndarray) -> None:
-    adata.var["n_cells"] = n_cells
-    adata._inplace_subset_var(keep)  # as scanpy's filters do: anndata has no other way to subset in place
+def _with_genes(adata: AnnData, keep: np.ndarray, n_cells: np.ndarray, *, copy: bool) -> AnnData:
+    if copy:
+        adata = adata[:, keep].copy()
+    else:
+        adata._inplace_subset_var(keep)  # as scanpy's filters do: anndata has no other way
+    adata.var["n_cells"] = n_cells[keep]
+    return adata
 
 
 def _counts_layer(destination: str | None) -> str:
