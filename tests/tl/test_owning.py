@@ -111,3 +111,14 @@ def test_a_backed_file_with_no_x(cells, tmp_path):
     cesme.tl.cluster(backed, layer="counts")
     pd.testing.assert_series_equal(backed.obs["cesme"], cesme.tl.cluster(cells, copy=True).obs["cesme"])
     backed.file.close()
+
+
+def test_pathway_scores_of_clustered_samples_can_be_clustered_under_the_same_key(tool, cells):
+    tool(cells)
+    sets = {f"set{first}": cells.var_names[first : first + 10] for first in range(0, 100, 10)}
+    cells.obs["mine"] = "precious"
+    pathways = cesme.pp.ssgsea(cells, sets)
+    tool(pathways, 2)
+    assert pathways.obs["k"].nunique() == 2
+    with pytest.raises(ValueError, match="did not write"):
+        tool(pathways, key_added="mine")

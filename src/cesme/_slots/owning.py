@@ -72,6 +72,15 @@ def _owned(adata: AnnData, key: str) -> set[str]:
     return _with_colors(slot for slots in proven for slot in slots)
 
 
+def column_records(adata: AnnData) -> dict[str, Any]:
+    """Return the `uns` of a new AnnData that takes over `obs`, so that each run still owns its columns."""
+    records = {}
+    for key in (column for column in adata.obs if isinstance(column, str)):
+        if columns := sorted(slot for slot in _owned(adata, key) if slot.startswith("obs/")):
+            records[key] = {"slots_written": np.array(["uns/{}", *columns], dtype=object)}
+    return records
+
+
 def require_writable(
     adata: AnnData, key: str, slots: Iterable[str], reads: Iterable[tuple[str, Any]] = ()
 ) -> None:

@@ -14,6 +14,7 @@ from .._core.data.blocks import dense
 from .._core.runtime.parallel import thread_map
 from .._errors import name_a_few, require_count
 from .._slots.matrices import read_matrix
+from .._slots.owning import column_records
 
 # The power of a gene's rank that weighs it, as in Barbie et al. 2009.
 RANK_POWER = 0.25
@@ -70,7 +71,7 @@ def ssgsea(
         list(thread_map(lambda start: _scores(dense(matrix[start : start + BLOCK_ROWS]), sets), starts))
     )
     var = pd.DataFrame({"n_genes": sizes}, index=list(members))
-    return AnnData(scores, obs=adata.obs.copy(), var=var)
+    return AnnData(scores, obs=adata.obs.copy(), var=var, uns=column_records(adata))
 
 
 def _scores(values: np.ndarray, sets: sparse.csc_array) -> np.ndarray:

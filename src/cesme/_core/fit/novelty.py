@@ -33,7 +33,7 @@ RESPONSE = 2
 RESPONDERS = 0.6
 LEAST_GAIN = 0.1
 #: Of the columns of `Comparison.evidence`, from benchmarks/transfer.py.
-WEIGHTS = np.array([2.5, 0.8, 2.7, 1.0, -1.2, -5.9])
+WEIGHTS = np.array([2.4, 1.0, 2.9, 1.0, -1.1, -5.4])
 THRESHOLD = 2.35
 # A group that has lost this share of every type's markers is novel, even if all others have too.
 FOREIGN = 0.75
