@@ -86,12 +86,12 @@ def build(options: Options) -> Report:
             ["space", "method"]
         ),
         "Figure A3: differences between the starts": pd.concat(differences, names=["space"]),
-        "The lead of the hierarchical start, with 95% intervals": pd.DataFrame(
-            {space: leads(scores[scores["space"] == space], ["dataset"], "hierarchical") for space in spaces}
-        ).T,
         "Figure 4B: median seconds": median_seconds(rows, "space"),
         "Features": rows.pivot_table("n_features", "dataset", "space", "first")[spaces].astype("Int64"),
     }
+    for first in ("ensemble", "hierarchical"):
+        found = {space: leads(scores[scores["space"] == space], ["dataset"], first) for space in spaces}
+        tables[f"The lead of the {first} start, with 95% intervals"] = pd.DataFrame(found).T
     if len(spaces) > 1:
         heading = f"Figure A4: Jonckheere-Terpstra p for better scores along {', '.join(spaces)}"
         tables[heading] = _trends(scores, spaces)
