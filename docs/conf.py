@@ -11,7 +11,7 @@ exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
 default_role = "code"
 autodoc_typehints = "none"
-myst_heading_anchors = 3
+myst_heading_anchors = 4
 # The notebooks are stored with their pictures; .ci/run executes them.
 nb_execution_mode = "off"
 html_theme = "furo"
