@@ -55,12 +55,12 @@ def chosen(adata: anndata.AnnData, candidates: range) -> dict[tuple[str, str], i
     )
     for count in candidates:
         step = engine.run(starts.spectral(count)[0]).step
-        used = np.count_nonzero(step.rule.discriminants)
+        used, likelihoods = np.count_nonzero(step.rule.discriminants), log_likelihoods(step)
         parameters = {"as printed": (count - 1) * (n_genes + 1) + used, "without the means": count - 1 + used}
         scores[count] = {
             (name, reading): 2 * likelihood - number * np.log(n_genes)
             for name, number in parameters.items()
-            for reading, likelihood in log_likelihoods(step).items()
+            for reading, likelihood in likelihoods.items()
         }
     return pd.DataFrame(scores).idxmax(axis=1).to_dict()
 

@@ -12,11 +12,8 @@ import scanpy as sc
 from scoring import labels_of, scores, show, show_pairs
 from sklearn.metrics import adjusted_rand_score
 
-import cesme
 from cesme import MDGMM, benchmark
 from cesme.datasets import simulate_mdgmm
-
-TRANSFORMS = ("exp", "t", "cube", "identity", "combination")
 
 
 def related_types(n_types: int, n_cells: int = 6000, n_genes: int = 2000) -> anndata.AnnData:
@@ -82,11 +79,6 @@ def nulls() -> None:
         found = adjusted_rand_score(np.arange(n_cells) < 50, labels_of(counts))
         rows.append({"rare type": f"{50 / n_cells:.1%}", "ARI": found})
     show(rows, ["rare type"])
-
-
-def accuracy(adata: anndata.AnnData, labels: np.ndarray) -> float:
-    """Score labels under the best one-to-one matching."""
-    return cesme.metrics.score(adata.obs["label"], labels)["accuracy"]
 
 
 def mixture_paper() -> None:

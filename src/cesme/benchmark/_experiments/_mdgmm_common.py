@@ -26,12 +26,22 @@ def compare_starts(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(findings).T.rename_axis(["preset", "metric"])
 
 
-def leads(rows: pd.DataFrame, unit: list[str], first: str) -> pd.Series:
+def _leads(rows: pd.DataFrame, unit: list[str], first: str) -> pd.Series:
     """Return by how much one start of the paper preset exceeds each other's ARI, paired over the units."""
     ari = rows.pivot_table("ARI", unit, "method", sort=False).filter(like="(paper)")
     own = ari.pop(f"{first} (paper)")
     found = ari.rsub(own, axis=0).apply(interval).add_prefix("less ")
     return pd.concat([pd.Series({"datasets": len(own), "ARI": interval(own)}), found])
+
+
+def lead_tables(parts: dict[str, pd.DataFrame], unit: list[str]) -> dict[str, pd.DataFrame]:
+    """Tabulate the leads of the paper's two best starts, with a row for each part of the results."""
+    return {
+        f"The lead of the {first} start, with 95% intervals": pd.DataFrame(
+            {name: _leads(part, unit, first) for name, part in parts.items()}
+        ).T
+        for first in ("ensemble", "hierarchical")
+    }
 
 
 def median_seconds(rows: pd.DataFrame, by: str) -> pd.DataFrame:

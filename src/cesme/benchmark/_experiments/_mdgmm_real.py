@@ -10,7 +10,14 @@ from ...pp._ssgsea import read_gmt
 from .._lineups import MDGMM
 from .._protocol import prepare, shuffled
 from .._runner import Case, run
-from ._mdgmm_common import LOWER_IS_BETTER, MATCHING_NOTE, METRICS, compare_starts, leads, median_seconds
+from ._mdgmm_common import (
+    LOWER_IS_BETTER,
+    MATCHING_NOTE,
+    METRICS,
+    compare_starts,
+    lead_tables,
+    median_seconds,
+)
 from ._options import Options
 from ._plots import heatmaps, times
 from ._printed import ENSEMBLE_TREND, MEDIAN_BOUNDS
@@ -89,9 +96,7 @@ def build(options: Options) -> Report:
         "Figure 4B: median seconds": median_seconds(rows, "space"),
         "Features": rows.pivot_table("n_features", "dataset", "space", "first")[spaces].astype("Int64"),
     }
-    for first in ("ensemble", "hierarchical"):
-        found = {space: leads(scores[scores["space"] == space], ["dataset"], first) for space in spaces}
-        tables[f"The lead of the {first} start, with 95% intervals"] = pd.DataFrame(found).T
+    tables |= lead_tables({space: scores[scores["space"] == space] for space in spaces}, ["dataset"])
     if len(spaces) > 1:
         heading = f"Figure A4: Jonckheere-Terpstra p for better scores along {', '.join(spaces)}"
         tables[heading] = _trends(scores, spaces)

@@ -11,7 +11,7 @@ from ... import datasets
 from .. import methods
 from .._lineups import MDGMM, clusterr_starts
 from .._runner import Case, Method, run
-from ._mdgmm_common import MATCHING_NOTE, METRICS, compare_starts, leads, median_seconds
+from ._mdgmm_common import MATCHING_NOTE, METRICS, compare_starts, lead_tables, median_seconds
 from ._options import Options, seed_for
 from ._plots import curves, distributions, heatmaps, times
 from ._printed import SPEARMAN
@@ -90,9 +90,7 @@ def build(options: Options) -> Report:
         "all": named,
         "wide, low S": named[widest & (named["S"] <= max(LOW_SEPARATION, named["S"].min()))],
     }
-    for first in ("ensemble", "hierarchical"):
-        found = {name: leads(part, ["M", "K", "S", "replicate"], first) for name, part in parts.items()}
-        tables[f"The lead of the {first} start, with 95% intervals"] = pd.DataFrame(found).T
+    tables |= lead_tables(parts, ["M", "K", "S", "replicate"])
     coefficients = {}
     for parameter in SPEARMAN:
         coefficients[parameter], tables[f"Figure 2: Spearman against {parameter}"] = _correlations(

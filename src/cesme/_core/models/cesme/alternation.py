@@ -122,17 +122,17 @@ class Alternation:
         Under too strong a penalty each step softens the posterior, which shrinks the next rule, until a
         cluster empties. Once a rule gives back the labels that it was fitted to, so would all weaker ones.
         """
-        best, fallback, highest = None, None, -np.inf
+        best = chosen = fallback = None
         for step in steps:
             if fallback is None or step.fills_clusters:
                 fallback = step
-            if best is not None and step.rule_criterion < highest:
+            if chosen is not None and step.rule_criterion < chosen.rule_criterion:
                 break
             if not step.fills_clusters:
                 continue
             run = self._inner_loop(step) if self.settings.schedule == "nested" else Run(step, Convergence())
             if run.convergence.converged:
-                best, highest = run.step, step.rule_criterion
+                best, chosen = run.step, step
                 if (best.labels == step.memberships.argmax(axis=1)).all():
                     break
         assert fallback is not None
