@@ -139,7 +139,7 @@ def forms() -> None:
     for suite, _, adata in labelled(DATA, "panel", "paper"):
         logged = adata.to_df().to_numpy()
         scaled = np.nan_to_num(sc.pp.scale(logged, max_value=10, copy=True))
-        variable = sc.pp.highly_variable_genes(adata, n_top_genes=2000, inplace=False)["highly_variable"]
+        variable = sc.pp.highly_variable_genes(adata, n_top_genes=2000, out=True)["highly_variable"]
         inputs = {
             "log-normalised": logged,
             "scanpy's variable genes": logged[:, variable],

@@ -1,6 +1,6 @@
 """The fine level, the tree and confidence, for docs/accuracy.md.
 
-python benchmarks/levels.py {tree,bars,strangers,figure} DATA
+python benchmarks/levels.py {tree,leiden,bars,strangers,figure} DATA
 python benchmarks/levels.py {forced,calibration}
 """
 
@@ -13,15 +13,17 @@ import anndata
 import numpy as np
 import pandas as pd
 import scanpy as sc
-from scoring import calibration_error, is_right, node_f1s, scores, show
+from scoring import best_f1s, calibration_error, is_right, node_f1s, scores, show
 from simulated import TRANSFORMS, clouds
 from suites import labelled
 
 import cesme
 from cesme._core.tree import subtypes
+from cesme.benchmark._protocol import RESOLUTIONS
 
 # Classes under this size are denied a cluster, to see what confidence their cells get.
 LEAST_CELLS = 50
+SWEEP = (*RESOLUTIONS, 2, 3)
 
 
 def tree_scores(adata: anndata.AnnData) -> dict[str, float]:
@@ -44,6 +46,24 @@ def tree(data: Path) -> None:
         {"suite": suite, "set": name, **tree_scores(adata)} for suite, name, adata in labelled(data, *suites)
     ]
     show([row for row in rows if row["suite"] == "tissues"], ["set"])
+    show(rows, ["suite"])
+
+
+def leiden(data: Path) -> None:
+    """Score each class's best cluster at any resolution, and one fine resolution, on the tissues."""
+    rows = []
+    for suite, _, adata in labelled(data, "tissues"):
+        truth, sweep = adata.obs["label"], cesme.benchmark.leiden_sweep(adata, SWEEP)
+        clusters = np.concatenate([np.unique(labels)[:, None] == labels for labels in sweep])
+        fine = scores(suite, truth, sweep[SWEEP.index(2)])
+        rows.append(
+            {
+                "suite": suite,
+                "best cluster's F1": best_f1s(clusters, truth).mean(),
+                "clusters at resolution 2": fine["K"],
+                "named F1 at resolution 2": fine["named F1"],
+            }
+        )
     show(rows, ["suite"])
 
 
@@ -164,5 +184,5 @@ def figure(data: Path) -> None:
 
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    parts = {part.__name__: part for part in (tree, bars, forced, calibration, strangers, figure)}
+    parts = {part.__name__: part for part in (tree, leiden, bars, forced, calibration, strangers, figure)}
     parts[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -30,18 +30,24 @@ def scores(suite: str, truth: pd.Series, labels: np.ndarray) -> dict[str, float]
     }
 
 
+def best_f1s(groups: np.ndarray, truth: pd.Series) -> pd.Series:
+    """Return the best F1 of each class of ten cells or more with any group, which is a row of flags."""
+    classes = pd.get_dummies(np.asarray(truth), dtype=float)
+    sizes = classes.sum()
+    best = (2 * groups @ classes.to_numpy() / (groups.sum(axis=1)[:, None] + sizes.to_numpy())).max(axis=0)
+    return pd.Series(best, sizes.index)[sizes >= cesme.metrics.MIN_CLASS_SIZE]
+
+
 def node_f1s(adata: anndata.AnnData, truth: pd.Series, key: str = "cesme") -> pd.Series:
-    """Return the best F1 of each class of ten cells or more with any node of a stored tree."""
-    splits, classes = cesme.get.splits(adata, key), pd.get_dummies(np.asarray(truth), dtype=float)
+    """Return `best_f1s` over the nodes of a stored tree."""
+    splits = cesme.get.splits(adata, key)
     columns = splits["level"].map({"type": key, "subtype": f"{key}_fine"})
     sides = [
         adata.obs[c].isin(own)
         for side in ("left", "right")
         for c, own in zip(columns, splits[side], strict=True)
     ]
-    nodes, sizes = np.array([np.ones(adata.n_obs), *sides]), classes.sum()
-    best = (2 * nodes @ classes.to_numpy() / (nodes.sum(axis=1)[:, None] + sizes.to_numpy())).max(axis=0)
-    return pd.Series(best, sizes.index)[sizes >= cesme.metrics.MIN_CLASS_SIZE]
+    return best_f1s(np.array([np.ones(adata.n_obs), *sides]), truth)
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:

@@ -58,6 +58,14 @@ def test_em_repairs_a_poor_start(schedule):
     assert adjusted_rand_score(truth, CESME(init=start, schedule=schedule).fit(adata.X).labels_) > 0.98
 
 
+def test_an_inner_loop_that_runs_out_of_steps_keeps_its_progress():
+    adata = cesme.datasets.simulate_cesme(
+        covariance="aqd", scale="calibrated", transform="identity", random_state=2
+    )
+    labels = CESME(4, init="kmeans", schedule="nested").fit(adata.X).labels_
+    assert cesme.metrics.score(adata.obs["label"], labels)["accuracy"] > 0.85
+
+
 def test_a_range_limits_the_choice_and_the_best_score_wins():
     X = make_blobs(200, 10, centers=5, random_state=0)[0]
     for model in (CESME(range(2, 4)).fit(X), CESME(range(2, 5), preset="paper").fit(X), CESME().fit(X)):

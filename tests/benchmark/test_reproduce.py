@@ -11,6 +11,15 @@ def full(tmp_path):
     return Options(tmp_path / "journal", quick=False, data=None, gene_sets={}, replicates=1)
 
 
+def test_times_are_paired_over_the_datasets():
+    rows = pd.DataFrame({"M": 10, "K": 2, "S": [0.1, 0.2, 0.3], "replicate": 0})
+    times = {"ensemble (paper)": [2, 12, 102], "kmeans (paper)": [1, 10, 99], "kmeans (default)": 0}
+    table = _mdgmm_simulation._time_leads(
+        pd.concat(rows.assign(method=method, seconds=seconds) for method, seconds in times.items())
+    )
+    assert table.to_dict() == {"kmeans (paper)": {10: "2.000 ± 2.484", "all": "2.000 ± 2.484"}}
+
+
 def test_the_mdgmm_grid_has_760_datasets_with_their_own_seeds(tmp_path):
     cases = _mdgmm_simulation._cases(full(tmp_path), [])
     assert len({case.load.keywords["random_state"] for case in cases}) == len(cases) == 760

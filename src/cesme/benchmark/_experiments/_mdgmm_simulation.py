@@ -16,7 +16,7 @@ from ._options import Options, seed_for
 from ._plots import curves, distributions, heatmaps, times
 from ._printed import SPEARMAN
 from ._report import Report
-from ._statistics import spearman
+from ._statistics import interval, spearman
 
 REPLICATES = 1
 #: Features M, clusters K and separations S, from section 2.7.1.
@@ -30,6 +30,8 @@ QUICK_GRID = ((10, 200), (3,), (0.5, 1.0))
 N_WIDEST = 2
 #: The paper has the ensemble ahead there up to about this separation.
 LOW_SEPARATION = 0.4
+#: The columns that tell the datasets apart.
+SETTING = ["M", "K", "S", "replicate"]
 
 
 def _cases(options: Options, lineup: list[Method]) -> list[Case]:
@@ -52,6 +54,15 @@ def _correlations(rows: pd.DataFrame, parameter: str) -> tuple[pd.DataFrame, pd.
     text = tests.map(lambda test: f"{test[0]:.2f} ({test[1]:.2f} to {test[2]:.2f})")
     text.loc["printed"] = pd.Series(SPEARMAN[parameter])
     return tests.map(lambda test: test[0]), text.rename_axis("method")
+
+
+def _time_leads(rows: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate the seconds that the ensemble start takes beyond each other, paired over the datasets."""
+    seconds = rows.pivot_table("seconds", SETTING, "method", sort=False).filter(like="(paper)")
+    leads = seconds.rsub(seconds.pop("ensemble (paper)"), axis=0)
+    return pd.concat([leads.groupby("M").agg(interval), leads.apply(interval).to_frame("all").T]).rename_axis(
+        "M"
+    )
 
 
 def _against_separation(rows: pd.DataFrame, panel_rows: str, title: str) -> Figure:
@@ -90,13 +101,14 @@ def build(options: Options) -> Report:
         "all": named,
         "wide, low S": named[widest & (named["S"] <= max(LOW_SEPARATION, named["S"].min()))],
     }
-    tables |= lead_tables(parts, ["M", "K", "S", "replicate"])
+    tables |= lead_tables(parts, SETTING)
     coefficients = {}
     for parameter in SPEARMAN:
         coefficients[parameter], tables[f"Figure 2: Spearman against {parameter}"] = _correlations(
             named, parameter
         )
     tables["Figure 4A: median seconds, by M"] = median_seconds(rows, "M")
+    tables["Seconds that the ensemble start takes beyond each other, with 95% intervals"] = _time_leads(rows)
     figures = {
         "figure-1": distributions(
             named, list(METRICS.values()), title="Scores over the datasets, with medians"

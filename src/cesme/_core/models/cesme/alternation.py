@@ -124,13 +124,13 @@ class Alternation:
         """
         best = chosen = fallback = None
         for step in steps:
-            if fallback is None or step.fills_clusters:
-                fallback = step
             if chosen is not None and step.rule_criterion < chosen.rule_criterion:
                 break
             if not step.fills_clusters:
+                fallback = fallback or step
                 continue
             run = self._inner_loop(step) if self.settings.schedule == "nested" else Run(step, Convergence())
+            fallback = run.step
             if run.convergence.converged:
                 best, chosen = run.step, step
                 if (best.labels == step.memberships.argmax(axis=1)).all():
