@@ -95,7 +95,7 @@ def ablation() -> None:
         ),
         "far cells not drawn in": (embedding, "FAR", 100),
         "one draft": (drafts, "DRAFT_RESOLUTIONS", (4,)),
-        "no markers": (splits.Markers, "of", lambda *_: None),
+        "no markers": (splits, "Markers", mock.Mock(of=lambda *_: None)),
         "markers never suffice": (splits, "STANDARD", splits.Standard(large=np.inf, small=np.inf)),
         "no fresh look": (growing, "CROWDED_TYPES", np.inf),
         "borders not tidied": (cuts, "TIDYING_STEPS", 0),

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import scanpy as sc
 from scoring import best_f1s, calibration_error, is_right, node_f1s, scores, show
-from simulated import TRANSFORMS, clouds
+from simulated import clouds
 from suites import labelled
 
 import cesme
@@ -23,6 +23,7 @@ from cesme.benchmark._protocol import RESOLUTIONS
 
 # Classes under this size are denied a cluster, to see what confidence their cells get.
 LEAST_CELLS = 50
+TRANSFORMS = ("exp", "t", "cube", "identity", "combination")
 SWEEP = (*RESOLUTIONS, 2, 3)
 
 
