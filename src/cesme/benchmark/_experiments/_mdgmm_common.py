@@ -27,8 +27,8 @@ def compare_starts(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _leads(rows: pd.DataFrame, unit: list[str], first: str) -> pd.Series:
-    """Return by how much one start of the paper preset exceeds each other's ARI, paired over the units."""
-    ari = rows.pivot_table("ARI", unit, "method", sort=False).filter(like="(paper)")
+    """Return by how much one start of the paper preset exceeds the others' and ClusterR's ARI, in pairs."""
+    ari = rows.pivot_table("ARI", unit, "method", sort=False).filter(regex="paper|ClusterR")
     own = ari.pop(f"{first} (paper)")
     found = ari.rsub(own, axis=0).apply(interval).add_prefix("less ")
     return pd.concat([pd.Series({"datasets": len(own), "ARI": interval(own)}), found])
